@@ -1,0 +1,1 @@
+"""Scores, intervals, claims and plots, in NumPy over stored runs."""

@@ -1,0 +1,127 @@
+"""The tables and the figure of a study, from its stored runs alone."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib
+import msgspec
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from tdax import files
+from tdax.analysis import figures, plots, style
+from tdax.analysis.claims import COLUMNS, Claim, judge
+from tdax.analysis.curves import curve, grid_of
+from tdax.analysis.scores import Convergence, Score, ranked
+from tdax.analysis.statistics import estimate
+from tdax.errors import InputError
+
+
+class Analysis(msgspec.Struct, frozen=True):
+    """What a study asks of its runs. It is stored in them."""
+
+    score: Score
+    figure: figures.Figure
+    claims: list[Claim]
+
+    @classmethod
+    def of(cls, runs: xr.Dataset) -> "Analysis":
+        return msgspec.json.decode(runs.attrs["analysis"], type=cls)
+
+
+def summarise(runs: xr.Dataset, score: Score | None = None) -> pd.DataFrame:
+    """A row for each agent and setting: the mean score and its paired gap to the first agent's.
+
+    Both have 95% intervals. Where a diverged run has no score, as with the RMSE,
+    the mean is that of the others and no gap is given.
+    """
+    score = score or Analysis.of(runs).score
+    scores = score(runs)
+    mean, gap = estimate(scores.values), estimate(scores.values - scores.values[:1])
+    partial = gap.count < runs.sizes["seed"]
+    partial[0] = True
+    columns = {"mean": mean.mean, **dict(zip(("low", "high"), mean.interval(), strict=True))}
+    names = "difference", "difference_low", "difference_high"
+    for name, values in zip(names, (gap.mean, *gap.interval()), strict=True):
+        columns[name] = np.where(partial, np.nan, values)
+    columns["seeds"] = np.full(partial.shape, runs.sizes["seed"])
+    columns["diverged"] = runs.diverged.sum("seed").values
+    if isinstance(score, Convergence):
+        columns["converged"] = score.converged(runs).sum("seed").values
+        reached = score.reached(curve(runs, "steps", "episode").mean("seed", skipna=False))
+        columns["mean_curve"] = ((~reached).sum("episode") + 1).where(reached.any("episode")).values
+        columns["mean_return"] = estimate(curve(runs, "episode_return").values.reshape(*partial.shape, -1)).mean
+    dims = ["agent", *grid_of(runs)]
+    index = pd.MultiIndex.from_product([runs[dim].values for dim in dims], names=dims)
+    table = pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
+    table.insert(0, "score", score.label(runs))
+    return table.reset_index()
+
+
+def best_cells(runs: xr.Dataset, score: Score) -> dict[str, dict[str, object]]:
+    """For each agent, the swept values with the best mean score on all the seeds of `runs`."""
+    loss = ranked(score, runs).mean("seed") * (-1 if score.higher_is_better(runs) else 1)
+    chosen = {}
+    for label, own in zip(runs.agent.values.tolist(), loss.fillna(np.inf), strict=True):
+        cell = np.unravel_index(own.values.argmin(), own.shape)
+        chosen[label] = {str(d): runs[d].values.tolist()[i] for d, i in zip(own.dims, cell, strict=True)}
+    return chosen
+
+
+def best(runs: xr.Dataset, score: Score | None = None) -> pd.DataFrame:
+    """Each agent's best setting, picked on the first half of the seeds and scored on the rest."""
+    score, half = score or Analysis.of(runs).score, runs.sizes["seed"] // 2
+    if not half:
+        raise InputError("picking a setting and scoring it need different seeds; run at least two")
+    chosen = best_cells(runs.isel(seed=slice(half)), score)
+    held_out = runs.isel(seed=slice(half, None))
+    cells = [held_out.sel(agent=[label], **at, drop=True) for label, at in chosen.items()]
+    table = summarise(xr.concat(cells, "agent"), score)
+    return pd.concat([table.agent, pd.DataFrame(chosen.values()), table.drop(columns="agent")], axis=1)
+
+
+def verdicts(runs: xr.Dataset) -> pd.DataFrame:
+    """A row for each of the study's claims: the columns of `claims.csv` and the uncorrected `p`."""
+    analysis = Analysis.of(runs)
+    return judge(analysis.claims, runs, analysis.score)
+
+
+def plot(runs: xr.Dataset, figure: figures.Figure | None = None, score: Score | None = None) -> Figure:
+    """A matplotlib figure of `runs`: by default the study's own."""
+    analysis = Analysis.of(runs)
+    return plots.draw(runs, figure or analysis.figure, score or analysis.score)
+
+
+def write_report(runs: xr.Dataset, folder: Path) -> None:
+    """Writes `summary.csv`, `figure.png`, `figure.pdf`, and `claims.csv` if there are claims."""
+    _write_csv(summarise(runs), folder / "summary.csv")
+    if len(claims := verdicts(runs)):
+        _write_csv(claims[COLUMNS], folder / "claims.csv")
+    else:
+        (folder / "claims.csv").unlink(missing_ok=True)
+    figure = plot(runs)
+    with matplotlib.rc_context(style.settings()):
+        for kind, metadata in (("png", None), ("pdf", {"CreationDate": None})):
+            figure.savefig(content := io.BytesIO(), format=kind, metadata=metadata)
+            files.write_atomically(folder / f"figure.{kind}", content.getbuffer())
+            figure.set_layout_engine("none")  # Laid out once is enough.
+
+
+def _write_csv(table: pd.DataFrame, path: Path) -> None:
+    # A spreadsheet would run text that starts like a formula.
+    safe = table.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
+    files.write_atomically(path, safe.to_csv(index=False, float_format="%.10g").encode())
+
+
+def merge(parts: Sequence[xr.Dataset]) -> xr.Dataset:
+    """One dataset from runs of the same study on different seeds."""
+    for part in parts[1:]:
+        if not part.fingerprint.equals(parts[0].fingerprint):
+            raise InputError(
+                "these runs differ in agents, settings, length, code or device, so they "
+                "cannot be merged; report each folder alone"
+            )
+    return xr.concat(parts, "seed", join="outer").drop_duplicates("seed").sortby("seed")

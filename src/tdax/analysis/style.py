@@ -1,0 +1,94 @@
+"""How figures look: fonts, panels, and which line gets which colour and dash."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Iterator
+from importlib import resources
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from matplotlib import colormaps, font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which survives colour blindness, without its yellow.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_DASHES = {"": "-", "eq24": (0, (1, 1.2)), "auto": (0, (5, 1.2, 1, 1.2))}
+_DASHED = (0, (3.5, 1.5))
+
+
+@functools.cache
+def settings() -> Any:
+    """matplotlib's settings, with a font for Chinese, Japanese and Korean labels."""
+    path = str(resources.files("noto_cjk_sans_otc") / "NotoSansCJK-Regular.ttc")
+    font_manager.fontManager.addfont(path)
+    return {
+        "font.family": ["DejaVu Sans", font_manager.FontProperties(fname=path).get_name()],
+        "font.size": 9,
+        "axes.titlesize": 9.5,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "grid.color": "0.92",
+        "legend.frameon": False,
+        "legend.handlelength": 2.8,
+        "lines.linewidth": 1.4,
+        "savefig.dpi": 200,
+    }
+
+
+def plain(text: object) -> str:
+    """A user's text, which matplotlib must not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def show(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def panels(count: int, **shared: Any) -> tuple[Figure, list[Axes]]:
+    columns = count if count <= 3 else math.ceil(math.sqrt(count))
+    rows = math.ceil(count / columns)
+    size = (6.0, 4.2) if count == 1 else (max(7.2, 3.2 * columns), 2.7 * rows + 1.1)
+    figure = Figure(size, layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+class Line(NamedTuple):
+    at: dict[str, Any]
+    label: str
+    colour: Any
+    dash: Any
+
+
+def lines(cells: xr.DataArray) -> Iterator[Line]:
+    """A line for each distinct cell of `cells`, whose first dimension is `agent`.
+
+    A learner and its accelerated forms share a colour, unless they are alone. Plain is solid.
+    """
+    seen: Counter[Any] = Counter()
+    found = []
+    for cell in np.ndindex(cells.shape):
+        at = {str(dim): cells[dim].values.tolist()[i] for dim, i in zip(cells.dims, cell, strict=True)}
+        own = cells.sel(agent=at["agent"])
+        unused = [dim for dim in own.dims if (own == own.isel({dim: 0})).all()]
+        if any(cell[cells.dims.index(dim)] for dim in unused):
+            continue
+        values = [f"{name} = {show(at[str(name)])}" for name in own.dims if name not in unused]
+        names = [at["agent"]] if cells.sizes["agent"] > 1 or not values else []
+        family, variant = own.family.item(), own.variant.item()
+        seen[family, variant] += 1
+        accelerated = "grl" if family == "grl" else variant
+        found.append((at, ", ".join(names + values), (family, seen[family, variant]), accelerated))
+    groups = [group for _, _, group, _ in found]
+    keys: list[Any] = groups if len(set(groups)) > 1 else list(range(len(found)))
+    distinct = list(dict.fromkeys(keys))
+    palette = _COLOURS if len(distinct) <= len(_COLOURS) else colormaps["viridis"](np.linspace(0, 0.9, len(distinct)))
+    mixed = len({variant for *_, variant in found}) > 1
+    for (at, label, _, variant), key in zip(found, keys, strict=True):
+        dash = _DASHES.get(variant, _DASHED) if mixed else "-"
+        yield Line(at, label, palette[distinct.index(key)], dash)

@@ -1,0 +1,175 @@
+"""DQN (Mnih et al., 2015), with one update for each step from the first step on."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+
+from tdax.agent import Agent, Experience, epsilon_greedy
+from tdax.deep.networks import MLP
+from tdax.deep.pool import Batch, Pool
+from tdax.envs.problem import Problem
+from tdax.errors import InputError
+from tdax.lanes import Flag, keep
+from tdax.settings import Default, static
+
+Params = Any
+Apply = Callable[[Params, jax.Array], jax.Array]
+
+
+def q_loss(
+    params: Params,
+    target_params: Params,
+    apply: Apply,
+    batch: Batch,
+    gamma: float | jax.Array,
+    double: bool = False,
+) -> jax.Array:
+    """The mean squared TD error. `apply(params, obs)` gives `[n, actions]` values.
+
+    With `double`, `params` choose the next action (van Hasselt et al., 2016).
+    """
+    chex.assert_equal_shape([batch.action, batch.reward, batch.terminated])
+    later = apply(target_params, batch.next_obs)
+    best = _pick(later, apply(params, batch.next_obs).argmax(1)) if double else later.max(1)
+    target = batch.reward + gamma * jnp.where(batch.terminated, 0, best)
+    taken = _pick(apply(params, batch.obs), batch.action)
+    return jnp.mean((jax.lax.stop_gradient(target) - taken) ** 2)
+
+
+def _pick(values: jax.Array, action: jax.Array) -> jax.Array:
+    return jnp.sum(values * jax.nn.one_hot(action, values.shape[1], dtype=values.dtype), 1)
+
+
+class Trained(NamedTuple):
+    """A network's parameters with its optimiser's state."""
+
+    params: Params
+    optimizer: optax.OptState
+
+    @classmethod
+    def start(cls, params: Params, optimizer: optax.GradientTransformation) -> "Trained":
+        return cls(params, optimizer.init(params))
+
+    def descend(
+        self, loss: Callable[[Params], jax.Array], optimizer: optax.GradientTransformation
+    ) -> "Trained":
+        change, state = optimizer.update(jax.grad(loss)(self.params), self.optimizer, self.params)
+        return Trained(optax.apply_updates(self.params, change), state)
+
+
+class DQNState(NamedTuple):
+    q: Trained
+    target: Params
+    updates: jax.Array
+    pool: Pool
+    extra: dict[str, Any]  # What subclasses keep.
+
+
+class DQN(Agent):
+    """Q-learning with a network and a replay pool.
+
+    Attributes:
+        target_period: Updates between copies to the target network.
+        updates: Updates for each environment step.
+        double: Whether to use double Q-learning.
+        width: Units in each hidden layer of the default network.
+        depth: Its hidden layers.
+        network: A flax linen module from `[n, *obs_shape]` to `[n, actions]`, in its place.
+        optimizer: An optax optimiser, or a function from `learning_rate` to one. Adam by default.
+    """
+
+    gamma: float = 0.99
+    epsilon: float = 0.1
+    learning_rate: float = Default(1e-3)
+    batch_size: int = static(32)
+    pool_size: int = static(5000)
+    target_period: int = static(1)
+    updates: int = static(1)
+    double: bool = static(False)
+    width: int = static(64)
+    depth: int = static(2, low=0)
+    network: nn.Module | None = static(None)
+    optimizer: Any = static(None)
+
+    def bind(self, problem: Problem) -> Self:
+        if isinstance(self.optimizer, tuple) and not isinstance(self.learning_rate, Default):
+            raise InputError(
+                "learning_rate cannot reach an optimiser that is already built; "
+                "pass a function of the rate, such as optimizer=optax.rmsprop"
+            )
+        return super().bind(problem)
+
+    @property
+    def _network(self) -> nn.Module:
+        return self.network or MLP(self.problem.num_actions, self.width, self.depth)
+
+    @property
+    def _optimizer(self) -> optax.GradientTransformation:
+        chosen = self.optimizer or optax.adam
+        return chosen(self.learning_rate) if callable(chosen) else chosen
+
+    def init(self, key: jax.Array) -> DQNState:
+        shape, actions = self.problem.obs_shape, self.problem.num_actions
+        values, params = self._network.init_with_output(key, jnp.zeros((1, *shape)))
+        if jnp.shape(values) != (1, actions) or params.keys() != {"params"}:
+            raise InputError(
+                f"network must map [n, {', '.join(map(str, shape))}] to [n, {actions}] and hold "
+                f"only params; it gave {list(jnp.shape(values))} for n = 1 and holds {list(params)}"
+            )
+        target = params if self.target_period > 1 else None
+        pool = Pool.empty(self.pool_size, shape)
+        return DQNState(Trained.start(params, self._optimizer), target, jnp.int32(0), pool, {})
+
+    def draw(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        act, sample = jax.random.split(key)
+        return (
+            jax.random.uniform(act, (1 + self.problem.num_actions,)),
+            jax.random.bits(sample, (self.updates, self.batch_size), jnp.uint32),
+        )
+
+    def weights(self, state: DQNState) -> Params:
+        return state.q.params
+
+    def values(self, weights: Params, obs: jax.Array) -> jax.Array:
+        return self._network.apply(weights, self.problem.encode(obs)[None])[0]
+
+    def begin(self, state: DQNState, obs: jax.Array, noise: Any) -> tuple[DQNState, jax.Array]:
+        return state, epsilon_greedy(self.values(self.weights(state), obs), self.epsilon, noise[0])
+
+    def step(
+        self, state: DQNState, seen: Experience, noise: Any, active: Flag
+    ) -> tuple[DQNState, jax.Array, jax.Array]:
+        state = self.remember(state, seen, active)
+
+        def update(learned: tuple[Any, ...], bits: jax.Array) -> tuple[tuple[Any, ...], None]:
+            q, target, count = learned
+            q = q.descend(self.loss(DQNState(*learned, *state[3:]), bits), self._optimizer)
+            if target is not None:
+                target = keep((count + 1) % self.target_period == 0, q.params, target)
+            return (q, target, count + 1), None
+
+        learned = keep(active, jax.lax.scan(update, state[:3], noise[1])[0], state[:3])
+        state = DQNState(*learned, *state[3:])
+        values = self.values(self.weights(state), seen.next_obs)
+        return state, epsilon_greedy(values, self.epsilon, noise[0]), abs(values).max()
+
+    def remember(self, state: DQNState, seen: Experience, active: Flag) -> DQNState:
+        obs, next_obs = self.problem.encode(seen.obs), self.problem.encode(seen.next_obs)
+        row = Batch(obs, seen.action, seen.reward, next_obs, seen.terminated)
+        return state._replace(pool=state.pool.add(jax.tree.map(lambda x: x[None], row), active))
+
+    def sample(self, state: DQNState, bits: jax.Array) -> Batch:
+        return state.pool.sample(bits)
+
+    def loss(self, state: DQNState, bits: jax.Array) -> Callable[[Params], jax.Array]:
+        """The loss on one minibatch, as a function of the parameters."""
+        batch, target = self.sample(state, bits), state.target or state.q.params
+        return lambda p: q_loss(p, target, self._network.apply, batch, self.gamma, self.double)
+
+    def diagnose(self, state: DQNState, key: jax.Array) -> dict[str, jax.Array]:
+        return {"q_loss": self.loss(state, jax.random.bits(key, (256,), jnp.uint32))(state.q.params)}

@@ -1,0 +1,1 @@
+"""Runs agents: one run, then many over seeds, settings and devices."""

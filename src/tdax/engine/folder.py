@@ -1,0 +1,115 @@
+"""A results folder: finished work as it comes, and no loss of what was there."""
+
+import contextlib
+import io
+import itertools
+import sys
+import uuid
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+import numpy as np
+import xarray as xr
+
+from tdax import files
+from tdax.engine.dataset import take_apart
+from tdax.engine.jobs import Finished
+from tdax.errors import InputError
+
+_OUTPUTS = (files.RUNS, "summary.csv", "claims.csv", "figure.png", "figure.pdf")
+
+
+class Folder:
+    """Runs wait in `.parts/`, named by their job's fingerprint, until `runs.nc` holds them."""
+
+    def __init__(self, path: Path, overwrite: bool = False) -> None:
+        self.path, self._parts, self._overwrite = path, path / ".parts", overwrite
+        self._old: xr.Dataset | None = None
+        self._contents: dict[Path, list[Finished]] = {}
+        try:
+            self._parts.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot write to {path}: {error.strerror}; choose another folder") from None
+        files.write_atomically(path / ".writable", b"")
+        (path / ".writable").unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        lock = filelock.FileLock(self._parts / "lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            print(f"waiting for another process to finish with {self.path}", file=sys.stderr)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def claim(self, identity: str) -> None:
+        """Refuses a folder that holds the results of a study other than `identity`."""
+        if (self.path / files.RUNS).exists():
+            with contextlib.suppress(*[InputError] * self._overwrite):
+                self._old = files.load(self.path)
+        ours = self._old is not None and self._old.attrs.get("identity") == identity
+        held = [name for name in _OUTPUTS if (self.path / name).exists()]
+        if held and not ours and not self._overwrite:
+            raise InputError(
+                f"{self.path} holds {held[0]} of a different study; "
+                "choose another folder, or pass --overwrite to replace it"
+            )
+
+    def finished(self) -> list[Finished]:
+        """Every run that is stored here."""
+        for part in sorted(self._parts.glob("*.npz")):
+            # A part that the disk has damaged is trained again.
+            with contextlib.suppress(zipfile.BadZipFile, OSError, ValueError, EOFError):
+                self._contents[part] = _read_part(part)
+        whole = [] if self._old is None else list(take_apart(self._old))
+        return whole + [each for held in self._contents.values() for each in held]
+
+    def add(self, finished: list[Finished]) -> None:
+        if not finished:
+            return
+        by_job = defaultdict(list)
+        for each in finished:
+            by_job[each.fingerprint, each.variables["steps"].shape[1]].append(each)
+        arrays = {}
+        for number, ((fingerprint, _), held) in enumerate(by_job.items()):
+            columns = [each.variables | {"seed": each.seeds} for each in held]
+            for name in columns[0]:
+                arrays[f"{number}/{fingerprint}/{name}"] = np.concatenate([c[name] for c in columns])
+        np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
+        part = self._parts / f"{uuid.uuid4().hex}.npz"
+        files.write_atomically(part, content.getbuffer())
+        self._contents[part] = finished
+
+    def save(self, runs: xr.Dataset) -> None:
+        """Writes `runs.nc`. Older runs that it would not hold are first kept under `previous/`."""
+        fingerprints, seeds = set(runs.fingerprint.values.flat), runs.seed.values
+
+        def covered(each: Finished) -> bool:
+            return each.fingerprint in fingerprints and bool(np.isin(each.seeds, seeds).all())
+
+        if not (self._old is None or self._overwrite or all(map(covered, take_apart(self._old)))):
+            places = (self.path / "previous" / str(number) for number in itertools.count(1))
+            place = next(place for place in places if not (place / files.RUNS).exists())
+            place.mkdir(parents=True, exist_ok=True)
+            files.save(self._old, place)
+            print(f"the earlier runs are kept in {place}", file=sys.stderr)
+        files.save(runs, self.path)
+        for part, held in self._contents.items():
+            if all(map(covered, held)):
+                part.unlink(missing_ok=True)
+
+
+def _read_part(path: Path) -> list[Finished]:
+    jobs: dict[tuple[str, str], dict[str, np.ndarray]] = defaultdict(dict)
+    with np.load(path) as arrays:
+        for key, values in arrays.items():
+            number, fingerprint, name = key.split("/", 2)
+            jobs[number, fingerprint][name] = values
+    return [Finished(fingerprint, held.pop("seed"), held) for (_, fingerprint), held in jobs.items()]

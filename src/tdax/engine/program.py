@@ -1,0 +1,141 @@
+"""A compiled program that runs a block of runs of one kind of agent."""
+
+import contextlib
+import hashlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+import platformdirs
+from jax.experimental.compilation_cache import compilation_cache
+from jax.flatten_util import ravel_pytree
+from jax.sharding import SingleDeviceSharding
+
+from tdax.agent import Agent
+from tdax.engine import kernel, loop
+
+ROOM = 128  # Episodes in one call at most, so that no program depends on a study's length.
+_AHEAD = 128
+_BLOCK_BYTES, _BLOCK_LANES = 2**20, 128
+
+
+def seed_key(seed: jax.Array | int) -> jax.Array:
+    """The key of a seed's run. Philox is fast, and gives the same numbers under `vmap`."""
+    return jax.random.key(seed, impl="philox4x32")
+
+
+def numbers_of(agent: Agent) -> list[np.ndarray]:
+    """The traced settings, which may differ between the runs of one program."""
+    leaves = [leaf for leaf in jax.tree.leaves(agent) if not callable(leaf)]
+    return [np.asarray(leaf, jax.dtypes.canonicalize_dtype(float)) for leaf in leaves]
+
+
+def structure_of(agent: Agent) -> tuple[Any, ...]:
+    """Equal for agents that can share a program."""
+    leaves, tree = jax.tree.flatten(agent)
+    return tree, [leaf if callable(leaf) else np.shape(leaf) for leaf in leaves]
+
+
+def bytes_of(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+class Program:
+    """`start`, `advance`, `diagnose` and `weights`, over blocks of `width` runs.
+
+    With `together`, a block's runs are the lanes of a `vmap`, which suits an accelerator.
+    Without, they take turns in one CPU kernel, and none ever idles.
+    """
+
+    def __init__(self, agent: Agent, together: bool, width: int | None = None) -> None:
+        self._agent, self.together = agent, together
+        self._start = jax.jit(
+            lambda seed, numbers: loop.start(
+                self._rebuild(numbers), seed_key(seed), 0 if together else _AHEAD
+            )
+        )
+        self._numbers = numbers_of(agent)
+        self._run = jax.eval_shape(self._start, np.int32(0), self._numbers)
+        self.state_bytes = bytes_of(self._run.agent)
+        self.lane_bytes = bytes_of((self._run, self._numbers))
+        self.width = width or int(np.clip(_BLOCK_BYTES // self.lane_bytes, 1, _BLOCK_LANES))
+        self._lowered: dict[tuple[str, Any], jax.stages.Lowered] = {}
+        self._compiled: dict[tuple[str, Any], jax.stages.Compiled] = {}
+        self._lock = threading.Lock()
+
+    def _rebuild(self, numbers: list[jax.Array]) -> Agent:
+        given = iter(numbers)
+        return jax.tree.map(lambda leaf: leaf if callable(leaf) else next(given), self._agent)
+
+    def _over_lanes(self, function: Callable[..., Any], *lanes: Any) -> Any:
+        if self.together:
+            return jax.vmap(function)(*lanes)
+        return jax.lax.map(lambda lane: function(*lane), lanes)
+
+    def _advance(self, runs: Any, numbers: Any, budgets: Any, episodes: Any) -> Any:
+        def one(run: loop.Run, numbers: Any, budget: jax.Array) -> Any:
+            return loop.advance(self._rebuild(numbers), run, episodes, budget, ROOM)
+
+        return self._over_lanes(one, runs, numbers, budgets)
+
+    def lowered(self, name: str, device: Any) -> jax.stages.Lowered:
+        if (name, device) not in self._lowered:
+            # Accelerators would otherwise round the inputs of products to a few bits.
+            with jax.default_matmul_precision("highest"):
+                self._lowered[name, device] = self._lower(name, SingleDeviceSharding(device))
+        return self._lowered[name, device]
+
+    def _lower(self, name: str, place: Any) -> jax.stages.Lowered:
+        runs, numbers, integers = jax.tree.map(
+            lambda a: jax.ShapeDtypeStruct((self.width, *a.shape), a.dtype, sharding=place),
+            (self._run, self._numbers, np.int32(0)),
+        )
+        if name == "advance":
+            args = runs, numbers, integers, jax.ShapeDtypeStruct((), np.int32, sharding=place)
+            if not self.together:
+                return kernel.lower(self._advance, *args)
+            return jax.jit(lambda *args: (self._advance(*args), None), donate_argnums=0).lower(*args)
+        function: Any = {
+            "start": self._start,
+            "diagnose": lambda run, numbers: loop.diagnose(self._rebuild(numbers), run),
+            "weights": lambda run, _: ravel_pytree(self._agent.weights(run.agent))[0],
+        }[name]
+        mapped = jax.jit(lambda *lanes: self._over_lanes(function, *lanes), out_shardings=place)
+        return mapped.lower(integers if name == "start" else runs, numbers)
+
+    def compiled(self, name: str, device: Any) -> jax.stages.Compiled:
+        with self._lock:
+            if (name, device) not in self._compiled:
+                self._compiled[name, device] = self.lowered(name, device).compile()
+            return self._compiled[name, device]
+
+    def digest(self, names: list[str], device: Any) -> str:
+        """Changes whenever the code that these functions run does, a user's code included."""
+        # A vmapped block is as wide as the study, and more seeds must not retrain the old ones.
+        source = Program(self._agent, True, 1) if self.together and self.width > 1 else self
+        texts = [source.lowered(name, device).as_text() for name in names]
+        return hashlib.sha256("".join([*texts, jax.__version__, device.device_kind]).encode()).hexdigest()
+
+
+@contextlib.contextmanager
+def disk_cache() -> Iterator[None]:
+    """Keeps compiled programs in the user's cache folder, and then restores JAX's settings."""
+    wanted = {
+        "jax_compilation_cache_dir": jax.config.jax_compilation_cache_dir
+        or platformdirs.user_cache_dir("tdax"),
+        "jax_persistent_cache_min_compile_time_secs": 0,
+    }
+    before = {name: getattr(jax.config, name) for name in wanted}
+
+    def configure(values: dict[str, Any]) -> None:
+        for name, value in values.items():
+            jax.config.update(name, value)
+        compilation_cache.reset_cache()
+
+    configure(wanted)
+    try:
+        yield
+    finally:
+        configure(before)

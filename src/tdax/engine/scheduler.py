@@ -1,0 +1,169 @@
+"""Trains jobs in blocks of runs, with a thread for each core or device."""
+
+import concurrent.futures
+import itertools
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+from rich.console import Console
+from rich.progress import Progress
+
+from tdax.engine.jobs import Finished, Job, Protocol
+from tdax.engine.program import ROOM, Program, disk_cache
+
+# Ctrl-C cannot stop a compiled loop, so each call is kept short.
+_CALL_SECONDS = 0.5
+_BLOCK_SECONDS = 0.1
+_STORE_SECONDS = 1.0
+
+
+def worker_devices(timed: bool = False) -> list[Any]:
+    """The device of each worker thread. XLA gives a loop one core, so each core gets a thread."""
+    devices = jax.local_devices()
+    if timed:
+        return devices[:1]
+    if devices[0].platform != "cpu":
+        return devices
+    process = psutil.Process()
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+    return list(itertools.islice(itertools.cycle(devices), max(cores or 1, len(devices))))
+
+
+class _Queue:
+    """The runs that wait for one program, and how long its runs have been taking."""
+
+    def __init__(self, program: Program, seeds: Mapping[Job, np.ndarray], workers: int) -> None:
+        self.program, self.jobs, self._workers = program, list(seeds), workers
+        self.job = np.repeat(np.arange(len(seeds)), [len(each) for each in seeds.values()])
+        self.seed = np.concatenate(list(seeds.values())).astype(np.int32)
+        self.numbers = [np.stack(each) for each in zip(*(job.numbers for job in seeds), strict=True)]
+        self.run_seconds, self.episode_seconds = math.inf, _CALL_SECONDS
+        self._taken, self._lock = 0, threading.Lock()
+
+    def take(self) -> np.ndarray:
+        """The places of the next block. Slow runs go one at a time, to keep all cores busy."""
+        with self._lock:
+            left, count = len(self.seed) - self._taken, self.program.width
+            if not self.program.together:
+                count = min(count, 1 + int(_BLOCK_SECONDS / self.run_seconds), -(-left // self._workers))
+            self._taken += (count := min(count, left))
+            return np.arange(self._taken - count, self._taken)
+
+
+def train(
+    seeds: Mapping[Job, np.ndarray],
+    protocol: Protocol,
+    store: Callable[[list[Finished]], None],
+    title: str,
+) -> list[Finished]:
+    """Trains each job's seeds. Finished runs go to `store` every second, and on any error."""
+    devices, x64 = worker_devices(protocol.timed), jax.config.jax_enable_x64
+    by_program: dict[Program, dict[Job, np.ndarray]] = {}
+    for job, wanted in seeds.items():
+        if len(wanted):
+            by_program.setdefault(job.program, {})[job] = wanted
+    queues = [_Queue(program, jobs, len(devices)) for program, jobs in by_program.items()]
+    finished: list[Finished] = []
+    stop, console = threading.Event(), Console(stderr=True)
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+    task = bar.add_task(title.replace("[", "\\["), total=sum(map(len, seeds.values())))
+
+    def work(worker: int) -> None:
+        with jax.enable_x64(x64):
+            # Workers begin at different programs, so that they compile side by side.
+            for queue in queues[worker:] + queues[:worker]:
+                while not stop.is_set() and len(places := queue.take()):
+                    block = _Block(queue, places, protocol, devices[worker])
+                    while not stop.is_set() and block.progress < 1:
+                        bar.advance(task, block.advance() * len(places))
+                    finished.extend(block.results() if block.progress >= 1 else [])
+
+    stored = 0
+    with disk_cache(), bar, concurrent.futures.ThreadPoolExecutor(len(devices)) as pool:
+        running = {pool.submit(work, worker) for worker in range(len(devices))}
+        try:
+            while True:
+                done, running = concurrent.futures.wait(running, _STORE_SECONDS, "FIRST_EXCEPTION")
+                for future in done:
+                    future.result()
+                if not running:
+                    break
+                fresh = finished[stored:]
+                stored += len(fresh)
+                store(fresh)
+        finally:
+            stop.set()
+            pool.shutdown()
+            store(finished[stored:])
+    return finished
+
+
+class _Block:
+    """Some runs of one program, from their start to their results."""
+
+    def __init__(self, queue: _Queue, places: np.ndarray, protocol: Protocol, device: Any) -> None:
+        self._queue, self._places, self._protocol = queue, places, protocol
+        self._call = {name: queue.program.compiled(name, device) for name in protocol.functions}
+        self._began = time.perf_counter()
+        lanes = np.resize(places, queue.program.width)
+        self._numbers = [table[queue.job[lanes]] for table in queue.numbers]
+        # Spare lanes get no steps.
+        self._budgets = np.where(np.arange(len(lanes)) < len(places), protocol.steps, 0).astype(np.int32)
+        self._runs = self._call["start"](queue.seed[lanes], self._numbers)
+        self._pieces: list[dict[str, np.ndarray]] = []
+        self._episodes, self.progress = 0, 0.0
+
+    def _host(self, array: jax.Array) -> np.ndarray:
+        return np.asarray(array)[: len(self._places)]
+
+    def advance(self) -> float:
+        """Plays a piece of the runs, and gives the share of the block that it was."""
+        queue, protocol = self._queue, self._protocol
+        turns = 1 if queue.program.together else len(self._places)
+        episodes = int(np.clip(_CALL_SECONDS / (queue.episode_seconds * turns), 1, ROOM))
+        if protocol.diagnostics or protocol.timed:
+            episodes = 1
+        episodes = min(episodes, protocol.episodes - self._episodes)
+        began = time.perf_counter()
+        (self._runs, records), _ = self._call["advance"](
+            self._runs, self._numbers, self._budgets, np.int32(episodes)
+        )
+        piece = {name: self._host(values)[:, :episodes] for name, values in records.items()}
+        seconds = time.perf_counter() - began
+        # Pieces grow slowly, since episodes may lengthen fast.
+        queue.episode_seconds = max(seconds / (episodes * turns), queue.episode_seconds / 2)
+        self._pieces.append(piece | self._extras(seconds, np.isnan(piece["steps"][:, 0])))
+        self._episodes += episodes
+        # Copies, since a view would keep the next call from reusing the runs' memory.
+        steps, diverged = np.array(self._runs.steps), np.array(self._runs.diverged)
+        spent = np.where(diverged, 1, steps / protocol.steps)[: len(self._places)].min()
+        before, self.progress = self.progress, max(spent, self._episodes / protocol.episodes)
+        return self.progress - before
+
+    def _extras(self, seconds: float, unfinished: np.ndarray) -> dict[str, np.ndarray]:
+        extras = {"seconds": np.full(1, seconds, np.float32)} if self._protocol.timed else {}
+        if self._protocol.diagnostics:
+            # A program of its own, so that it cannot change how the training one rounds.
+            report = self._call["diagnose"](self._runs, self._numbers)
+            extras |= {name: self._host(values) for name, values in report.items()}
+        return {name: np.where(unfinished, np.nan, v.T).T[:, None] for name, v in extras.items()}
+
+    def results(self) -> list[Finished]:
+        queue, pieces = self._queue, self._pieces
+        variables = {name: np.concatenate([each[name] for each in pieces], 1) for name in pieces[0]}
+        variables["diverged"] = self._host(self._runs.diverged).copy()
+        if self._protocol.keep_weights:
+            variables["weights"] = self._host(self._call["weights"](self._runs, self._numbers))
+        queue.run_seconds = (time.perf_counter() - self._began) / len(self._places)
+        jobs, seeds = queue.job[self._places], queue.seed[self._places]
+        spans = {job: slice(*np.searchsorted(jobs, [job, job + 1])) for job in np.unique(jobs)}
+        return [
+            Finished(queue.jobs[job].fingerprint, seeds[span], {n: v[span] for n, v in variables.items()})
+            for job, span in spans.items()
+        ]

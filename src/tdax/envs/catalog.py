@@ -1,0 +1,83 @@
+"""Problems by name, with the papers' settings."""
+
+import functools
+from typing import Any
+
+import gymnax
+from gymnax.environments.classic_control import cartpole, mountain_car
+
+from tdax.envs import chains
+from tdax.envs.finite import FiniteMDP
+from tdax.envs.problem import Problem
+from tdax.errors import InputError, unknown
+
+_FINITE = {
+    "boyan-chain": (chains.boyan_chain, {"alpha": 0.5, "eta": 0.25, "beta": 0.1}),
+    "random-walk": (chains.random_walk, {"alpha": 0.01, "eta": 0.005, "beta": 1e-3, "lam": 0.6}),
+    "continuing-chain": (chains.continuing_chain, {"alpha": 0.01, "beta": 0.01}),
+    "continuing-chain-cut": (lambda: chains.continuing_chain(True), {"alpha": 0.01, "beta": 0.01}),
+    "baird": (chains.baird, {"alpha": 0.005, "eta": 0.05}),
+}
+
+# Name: the gymnax id, the time limit and the reward for failing.
+_PAPERS = {
+    "cartpole-atdmc": ("CartPole-v1", 200, None),
+    "mountain-car-atdmc": ("MountainCar-v0", 5000, None),
+    "cartpole-grl": ("CartPole-v1", 500, -100.0),
+    "mountain-car-grl": ("MountainCar-v0", 1000, None),
+}
+
+_KNOWN: dict[type, dict[str, Any]] = {
+    cartpole.CartPole: {
+        "survival": True,
+        "state_of": lambda s: cartpole.EnvState(0, *s),
+        "linear_defaults": dict(
+            alpha=0.025, beta=5e-4, gamma=0.99, lam=0.0, epsilon=0.08, tilings=16, tiles=4,
+            bounds=((-2.4, -2, -0.21, -1.5), (2.4, 2, 0.21, 1.5)),
+        ),
+    },
+    mountain_car.MountainCar: {
+        "state_of": lambda s: mountain_car.EnvState(0, *s),
+        "linear_defaults": dict(
+            alpha=0.1, beta=1e-4, gamma=1.0, lam=0.9, epsilon=0.0, tilings=8, tiles=8,
+            bounds=((-1.2, -0.07), (0.5, 0.07)),
+        ),
+    },
+}  # fmt: skip
+
+NAMES = (*_FINITE, *_PAPERS)
+
+
+def make_problem(env: Any, max_steps: int | None = None) -> Problem:
+    """The problem for a name, a gymnax environment, an `(env, params)` pair or a `Problem`.
+
+    `max_steps` replaces the time limit.
+    """
+    if isinstance(env, str):
+        return _named(env, max_steps)
+    if not isinstance(env, Problem):
+        env, params = env if isinstance(env, tuple) else (env, getattr(env, "default_params", None))
+        if params is None:
+            raise InputError(f"env must be a name or a gymnax environment instance, not {env!r}")
+        if isinstance(env, type):
+            raise InputError(f"env is the class {env.__name__}; pass an instance: {env.__name__}()")
+        env = Problem(env.name, env, params, **_KNOWN.get(type(env), {}))
+    return env if max_steps is None else env.with_max_steps(max_steps)
+
+
+@functools.lru_cache(maxsize=64, typed=True)
+def _named(name: str, max_steps: int | None) -> Problem:
+    if name in _FINITE:
+        build, defaults = _FINITE[name]
+        mdp: FiniteMDP = build()
+        problem = Problem(name, mdp, mdp.default_params, linear_defaults=defaults)
+    elif name in _PAPERS:
+        gymnax_id, limit, failure_reward = _PAPERS[name]
+        env, params = gymnax.make(gymnax_id)
+        params = params.replace(max_steps_in_episode=limit)
+        problem = Problem(name, env, params, failure_reward, **_KNOWN[type(env)])
+    elif name in gymnax.registered_envs:
+        problem = make_problem(gymnax.make(name))
+    else:
+        raise unknown("environment", name, [*NAMES, *gymnax.registered_envs])
+    return make_problem(problem, max_steps)

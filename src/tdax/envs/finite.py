@@ -1,0 +1,218 @@
+"""Finite MDPs on gymnax's interface, which solve for their own exact values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from gymnax.environments import environment, spaces
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csgraph
+
+from tdax.errors import InputError
+
+Table = NDArray[np.float64]
+
+
+@struct.dataclass
+class FiniteState(environment.EnvState):
+    index: jax.Array
+
+
+class FiniteMDP(environment.Environment):
+    """An MDP with `S` states and `A` actions, with features and a policy to evaluate.
+
+    Observations are state indices.
+
+    Args:
+        transitions: `[S, A, S]` probabilities. Rows of terminal states are ignored.
+        rewards: `[S, A]` or `[S, A, S]`.
+        features: `[S, d]`. One-hot by default.
+        target: `[S, A]`, the policy to evaluate. Uniform by default.
+        behaviour: `[S, A]`, the policy that acts. The target by default.
+        start: A state, or `[S]` probabilities.
+        terminal: The states that end an episode. With none, the task is continuing.
+        gamma: The discount of learners that set none.
+        cut: For a continuing task, the chance that entering a state ends an episode
+            while the stream goes on: a variable discount. A number or `[S]`.
+        initial_weights: `[d]`. Zero by default.
+        name: For titles and result files.
+    """
+
+    def __init__(
+        self,
+        transitions: ArrayLike,
+        rewards: ArrayLike,
+        features: ArrayLike | None = None,
+        target: ArrayLike | None = None,
+        behaviour: ArrayLike | None = None,
+        *,
+        start: int | ArrayLike = 0,
+        terminal: Sequence[int] = (),
+        gamma: float = 1.0,
+        cut: float | ArrayLike = 0.0,
+        initial_weights: ArrayLike | None = None,
+        name: str = "finite-mdp",
+    ) -> None:
+        moves = _table("transitions", transitions, ("S", "A", "S"))
+        S, A = moves.shape[:2]
+        self.live = ~np.isin(np.arange(S), _states("terminal", terminal, S))
+        self.continuing = bool(self.live.all())
+        self.transitions = self._distribution("transitions", moves, (S, A, S))
+        paid = _table("rewards", rewards, (S, A), (S, A, S))
+        self.rewards = np.broadcast_to(paid.reshape(S, A, -1), (S, A, S))
+        self.features = _table("features", np.eye(S) if features is None else features, (S, "d"))
+        uniform = np.full((S, A), 1 / A)
+        self.target = self._distribution("target", uniform if target is None else target, (S, A))
+        acting = self.target if behaviour is None else behaviour
+        self.behaviour = self._distribution("behaviour", acting, (S, A))
+        for state, action in np.argwhere((self.target > 0) & (self.behaviour == 0)):
+            raise InputError(
+                f"the target policy takes action {action} in state {state} and the behaviour "
+                "policy never does; give that action some probability in behaviour"
+            )
+        self.rho = self.target / np.where(self.behaviour > 0, self.behaviour, 1)
+        if np.ndim(start) == 0:
+            start = np.arange(S) == _states("start", start, S)
+        self.start = _normalised("start", _table("start", start, (S,)))
+        if self.start[~self.live].any():
+            raise InputError("start includes a terminal state; start somewhere else")
+        cuts = _table("cut", cut, (), (S,))
+        if not 0 <= gamma <= 1 or cuts.min() < 0 or cuts.max() > 1:
+            raise InputError(f"gamma and cut must lie in [0, 1], not {gamma} and {cuts.max()}")
+        if cuts.any() and not self.continuing:
+            raise InputError("cut is for continuing tasks; remove it or the terminal states")
+        self.stop = np.where(self.live, cuts, 1.0)
+        d = self.features.shape[1]
+        weights = np.zeros(d) if initial_weights is None else initial_weights
+        self.initial_weights = _table("initial_weights", weights, (d,))
+        self.gamma, self._name = gamma, name
+
+    def _distribution(self, name: str, value: ArrayLike, shape: tuple[int, ...]) -> Table:
+        table = _table(name, value, shape)
+        table[~self.live] = np.eye(1, shape[-1])
+        return _normalised(name, table)
+
+    def chain(self, policy: Table) -> tuple[Table, Table]:
+        """Under `policy`: the `[S, S]` moves that do not end the episode, and mean rewards."""
+        joint = (policy * self.live[:, None])[..., None] * self.transitions
+        return joint.sum(1) * (1 - self.stop), (joint * self.rewards).sum((1, 2))
+
+    def values(self, gamma: float | None = None) -> Table:
+        """The target policy's exact state values, shape `[S]`."""
+        gamma = self.gamma if gamma is None else gamma
+        moves, reward = self.chain(self.target)
+        if gamma == 1:
+            exits = np.flatnonzero(moves.sum(1) < 1 - 1e-12)
+            to_exit = csgraph.dijkstra(moves.T > 0, indices=exits, min_only=True)
+            for state in np.flatnonzero(np.isinf(to_exit)):
+                raise InputError(
+                    f"from state {state} the target policy never ends, so with gamma = 1 it has no "
+                    "value; set gamma below 1, add a terminal state or a cut, or use NAME+average"
+                )
+        return np.linalg.solve(np.eye(len(reward)) - gamma * moves, reward)
+
+    def differential_values(self) -> tuple[Table, float]:
+        """A continuing task's `[S]` differential values, with mean zero, and its reward rate."""
+        moves, reward = self.chain(self.target)
+        S = len(reward)
+        system = np.block([[np.eye(S) - moves, np.ones((S, 1))], [np.ones((1, S)), np.zeros(1)]])
+        if self.stop.any() or np.linalg.matrix_rank(system) <= S:
+            raise InputError(
+                "average reward needs a continuing task with one recurrent class and no cuts; "
+                "use a discount instead"
+            )
+        solution = np.linalg.solve(system, np.append(reward, 0))
+        return solution[:-1], float(solution[-1])
+
+    def visits(self) -> Table:
+        """The share of steps that the behaviour policy takes from each state, shape `[S]`."""
+        moves = np.einsum("sa,sat->st", self.behaviour, self.transitions) * self.live
+        # A slight leak keeps the visits of a continuing task finite, and their shares as they are.
+        visits = np.linalg.solve(np.eye(len(moves)) - (1 - 1e-10) * moves.T, self.start)
+        return np.maximum(visits, 0) / visits.sum()
+
+    def step_env(
+        self, key: jax.Array, state: FiniteState, action: jax.Array, params: Any
+    ) -> tuple[jax.Array, FiniteState, jax.Array, jax.Array, dict[str, Any]]:
+        # Only reachable successors are listed, so a step does not slow as S grows.
+        most = (self.transitions > 0).sum(-1).max()
+        successors = np.argsort(self.transitions == 0, -1, kind="stable")[..., :most]
+        odds = np.take_along_axis(self.transitions, successors, -1)
+        paid = np.take_along_axis(self.rewards, successors, -1)
+        move, cut = jax.random.uniform(key, (2,))
+        outcome = (state.index, action, choose(odds, (state.index, action), move))
+        index = jnp.asarray(successors, jnp.int32)[outcome]
+        certain = np.isin(self.stop, (0, 1)).all()
+        ended = (0.5 if certain else cut) < jnp.asarray(self.stop)[index]
+        return index, FiniteState(state.time + 1, index), jnp.asarray(paid)[outcome], ended, {}
+
+    def reset_env(self, key: jax.Array, params: Any) -> tuple[jax.Array, FiniteState]:
+        possible = np.flatnonzero(self.start)
+        choice = choose(self.start[possible], (), jax.random.uniform(key))
+        index = jnp.asarray(possible, jnp.int32)[choice]
+        return index, FiniteState(0, index)
+
+    @property
+    def default_params(self) -> environment.EnvParams:
+        """A task that never stops is reported in episodes of 100 steps."""
+        return environment.EnvParams(10_000 if self.stop.any() else 100)
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def num_actions(self) -> int:
+        return self.transitions.shape[1]
+
+    def action_space(self, params: Any = None) -> spaces.Discrete:
+        return spaces.Discrete(self.num_actions)
+
+    def observation_space(self, params: Any = None) -> spaces.Discrete:
+        return spaces.Discrete(len(self.transitions))
+
+
+def choose(odds: Table, row: Any, uniform: jax.Array) -> jax.Array:
+    """An index drawn from the probabilities `odds[row]`."""
+    edges = np.cumsum(odds, -1)[..., :-1]
+    edges[edges > 1 - 1e-12] = 2  # Rounding must not reach an outcome with no probability.
+    return (uniform >= jnp.asarray(edges)[row]).sum(dtype=jnp.int32)
+
+
+def _table(name: str, value: ArrayLike, *shapes: tuple[int | str, ...]) -> Table:
+    """A finite array with one of `shapes`, in which a letter stands for any size."""
+    try:
+        table = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a rectangular array of numbers") from None
+    if not table.size or not any(
+        len(shape) == table.ndim
+        and all(isinstance(n, str) or n == m for n, m in zip(shape, table.shape, strict=True))
+        for shape in shapes
+    ):
+        wanted = " or ".join(f"[{', '.join(map(str, shape))}]" for shape in shapes)
+        raise InputError(f"{name} must have shape {wanted}, not {list(table.shape)}")
+    if not np.isfinite(table).all():
+        raise InputError(f"{name} holds NaN or infinity; every entry must be finite")
+    return table
+
+
+def _normalised(name: str, table: Table) -> Table:
+    totals = table.sum(-1, keepdims=True)
+    for *row, _ in np.argwhere((abs(totals - 1) > 1e-5) | (table < 0)):
+        where = str(list(map(int, row))) if row else ""
+        raise InputError(
+            f"{name}{where} must be probabilities, at least 0 and with sum 1; "
+            f"their sum is {totals[tuple(row)][0]:g} and the least is {table[tuple(row)].min():g}"
+        )
+    return table / totals
+
+
+def _states(name: str, value: ArrayLike, count: int) -> NDArray[Any]:
+    states = np.asarray(value)
+    if states.dtype == bool or not np.isin(states, np.arange(count)).all():
+        raise InputError(f"{name} must give states by number, from 0 to {count - 1}, not {value}")
+    return states

@@ -1,0 +1,139 @@
+"""A gymnax environment with its time limit, reward rule and stable types."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnax.environments import environment, spaces
+
+from tdax.envs.finite import FiniteMDP
+from tdax.errors import InputError, check_count
+
+MAX_STEPS = 10**7
+
+
+class Outcome(NamedTuple):
+    obs: jax.Array
+    state: Any
+    reward: jax.Array
+    terminated: jax.Array
+    truncated: jax.Array
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Problem:
+    """An environment as the agents meet it.
+
+    Attributes:
+        name: For titles and result files.
+        env: A gymnax environment with discrete actions.
+        params: Its parameters, which hold the time limit.
+        failure_reward: If given, replaces the reward of a terminating step.
+        linear_defaults: Values for the settings that linear learners leave unset.
+        survival: Whether long episodes are the good ones.
+        state_of: Rebuilds a state from an observation, for GRL's `source="dynamics"`.
+    """
+
+    name: str
+    env: Any
+    params: Any
+    failure_reward: float | None = None
+    linear_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    survival: bool = False
+    state_of: Callable[[jax.Array], Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.env.action_space(self.params), spaces.Discrete):
+            raise InputError(
+                f"{self.name} has continuous actions; choose an environment with discrete ones"
+            )
+        check_count("max_steps", self.max_steps, high=MAX_STEPS)
+
+    def with_max_steps(self, max_steps: int) -> "Problem":
+        check_count("max_steps", max_steps, high=MAX_STEPS)
+        return dataclasses.replace(self, params=self.params.replace(max_steps_in_episode=max_steps))
+
+    @property
+    def max_steps(self) -> int:
+        return int(self.params.max_steps_in_episode)
+
+    @property
+    def num_actions(self) -> int:
+        return int(self.env.action_space(self.params).n)
+
+    @property
+    def continuing(self) -> bool:
+        """Whether each episode starts where the last one ended."""
+        return isinstance(self.env, FiniteMDP) and self.env.continuing
+
+    @property
+    def value_bound(self) -> float:
+        """A run has diverged once a value passes this."""
+        scale = abs(self.env.rewards).max() if isinstance(self.env, FiniteMDP) else 1
+        return 1e6 * max(1, float(scale))
+
+    def reset(self, key: jax.Array) -> tuple[Any, Any]:
+        """The first observation and state of an episode."""
+        return self._cast(self.env.reset(key, self.params))
+
+    def step(self, key: jax.Array, state: Any, action: jax.Array) -> Outcome:
+        """One transition. `obs` is the true next observation even when the episode ends."""
+        obs, state, reward, terminated, truncated = self._raw_step(key, state, action)
+        reward = jnp.asarray(reward, float).reshape(())
+        terminated = jnp.asarray(terminated, bool).reshape(())
+        if self.failure_reward is not None:
+            reward = jnp.where(terminated, self.failure_reward, reward)
+        return Outcome(*self._cast((obs, state)), reward, terminated, jnp.reshape(truncated, ()))
+
+    def _raw_step(self, key: jax.Array, state: Any, action: jax.Array) -> tuple[Any, ...]:
+        env, params = self.env, self.params
+        # gymnax's own `step` draws a reset every time. A wrapper's must not be bypassed, though.
+        if type(env).step is environment.Environment.step:
+            obs, state, reward, terminated, _ = env.step_env(key, state, action, params)
+            return obs, state, reward, terminated, env.is_truncated(state, params)
+        _, state, reward, terminated, truncated, info = env.step(key, state, action, params)
+        return info["final_observation"], state, reward, terminated, truncated
+
+    def _cast(self, pair: Any) -> tuple[Any, Any]:
+        """`reset` and `step` often disagree on types, which a compiled loop cannot carry."""
+
+        def both(key: jax.Array) -> Any:
+            first = self.env.reset(key, self.params)
+            return first, self._raw_step(key, first[1], jnp.int32(0))[:2]
+
+        x64 = jax.config.jax_enable_x64
+        if x64 not in self._types:
+            self._types[x64] = jax.eval_shape(both, jax.random.key(0))
+        return jax.tree.map(
+            lambda leaf, a, b: leaf if _is_key(a) else jnp.asarray(leaf, jnp.result_type(a, b)),
+            pair,
+            *self._types[x64],
+        )
+
+    @cached_property
+    def _types(self) -> dict[bool, Any]:
+        return {}
+
+    def encode(self, obs: Any) -> jax.Array:
+        """An observation as floats: a finite MDP's features, an index one-hot, a pytree flat."""
+        if isinstance(self.env, FiniteMDP):
+            return jnp.asarray(self.env.features)[obs]
+        if not isinstance(obs, jax.Array | np.ndarray | int):
+            return jnp.concatenate([jnp.ravel(x).astype(float) for x in jax.tree.leaves(obs)])
+        space = self.env.observation_space(self.params)
+        if isinstance(space, spaces.Discrete) and jnp.ndim(obs) == 0:
+            return jax.nn.one_hot(obs, int(space.n), dtype=float)
+        return jnp.atleast_1d(jnp.asarray(obs, float))
+
+    @cached_property
+    def obs_shape(self) -> tuple[int, ...]:
+        """The shape of an encoded observation."""
+        return jax.eval_shape(lambda key: self.encode(self.reset(key)[0]), jax.random.key(0)).shape
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -1,0 +1,59 @@
+"""Result files: atomic writes, and `runs.nc` with its format version."""
+
+import os
+import uuid
+from pathlib import Path
+
+import xarray as xr
+
+from tdax.errors import InputError
+
+FORMAT_VERSION = 1
+RUNS = "runs.nc"
+
+
+def write_atomically(path: Path, content: bytes | memoryview) -> None:
+    """`path` holds either all of `content` or what it held before, whatever stops the process."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {path}: {error.strerror}; free some space or choose another folder"
+        ) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def save(runs: xr.Dataset, folder: Path) -> None:
+    checksums = {name: {"fletcher32": True} for name, values in runs.items() if values.size}
+    # Encoded in memory, because HDF5 does not recover from a full disk.
+    content = runs.drop_encoding().to_netcdf(engine="h5netcdf", encoding=checksums)
+    write_atomically(folder / RUNS, content)
+
+
+def load(path: str | os.PathLike[str]) -> xr.Dataset:
+    """The runs stored in a results folder or a `runs.nc`.
+
+    `load(path).to_dataframe()` gives a tidy pandas frame.
+    """
+    file = Path(path) / RUNS if Path(path).is_dir() else Path(path)
+    if not file.is_file():
+        raise InputError(f"{file} does not exist; give a folder that tdax run or compare wrote")
+    try:
+        runs = xr.load_dataset(file, engine="h5netcdf", decode_timedelta=False)
+        version = int(runs.attrs["format_version"])
+    except Exception:  # HDF5 reports damage under many types.
+        raise InputError(
+            f"{file} is damaged or is not a tdax result; restore it, or run again with --overwrite"
+        ) from None
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{file} has format version {version}, newer than this tdax's {FORMAT_VERSION}; "
+            "upgrade tdax"
+        )
+    return runs

@@ -1,0 +1,1 @@
+"""Linear learners, their features and the Monte Carlo correction."""

@@ -1,0 +1,149 @@
+"""Sarsa: a TD rule on state-action features, with an epsilon-greedy policy."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, Self, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnax.environments import spaces
+
+from tdax.agent import Experience, epsilon_greedy
+from tdax.envs.finite import FiniteMDP
+from tdax.envs.problem import Problem
+from tdax.errors import InputError
+from tdax.lanes import Flag
+from tdax.linear.features import Features, Sparse, dot, for_action, overwrite, tile_code
+from tdax.linear.learner import Learner, State, Transition
+from tdax.linear.prediction import LinearAgent, LinearState
+from tdax.linear.rules import TD, TrueOnlineTD
+from tdax.settings import Default, internal, static
+
+MAX_WEIGHTS = 10**8
+
+
+class Control(Learner):
+    """Mixed into a rule, makes it act epsilon-greedily and learn action values.
+
+    Attributes:
+        tilings: The number of tile grids; 8 unless the problem has its own.
+        tiles: Tiles in each dimension of a grid; 4 unless the problem has its own.
+        bounds: `(low, high)` of the observation. By default those of its space.
+        features: Replaces tile coding: maps an observation to a `[d]` array or a `Sparse`.
+    """
+
+    epsilon: float = Default(0.1)
+    tilings: int | None = static(None)
+    tiles: int | None = static(None)
+    bounds: Any = static(None)
+    features: Callable[[jax.Array], Features] | None = static(None)
+    one_step: bool = internal(False)
+
+
+class Sarsa(Control, TD):
+    """Sarsa and Sarsa(λ) with replacing traces (Singh and Sutton, 1996)."""
+
+    def init(self, x: Features) -> State:
+        return {"w": jnp.zeros(x.size)} if self.one_step else super().init(x)
+
+    def trace(self, e: jax.Array, t: Transition) -> jax.Array:
+        return t.rho * overwrite(self.gamma * self.lam * e, t.x)
+
+    def update_if(self, active: Flag, s: State, t: Transition) -> State:
+        return self.update(s, t._replace(rho=t.rho * active))
+
+
+class TrueOnlineSarsa(Control, TrueOnlineTD):
+    """True online Sarsa(λ) (van Seijen and Sutton, 2014)."""
+
+
+class Controller(LinearAgent):
+    """Chooses the next action before it updates, at a time limit too."""
+
+    @property
+    def policy(self) -> Control:
+        return cast(Control, self.learner.core)
+
+    def bind(self, problem: Problem) -> Self:
+        # A trace costs O(d) a step, so lam = 0 gets a program of its own.
+        lam = self.learner.settings().get("lam")
+        learner = _mark_one_step(self.learner, isinstance(lam, Real) and lam == 0)
+        return self.replace(problem=problem, learner=learner)
+
+    def features(self, obs: jax.Array) -> Features:
+        problem, policy = self.problem, self.policy
+        if policy.features is not None:
+            return _checked(policy.features(obs))
+        space = problem.env.observation_space(problem.params)
+        if isinstance(problem.env, FiniteMDP) or isinstance(space, spaces.Discrete):
+            return problem.encode(obs).ravel()
+        flat = problem.encode(obs).ravel()
+        tilings, tiles = cast(int, policy.tilings), cast(int, policy.tiles)
+        if tilings * (tiles + 1) ** flat.size * problem.num_actions > MAX_WEIGHTS:
+            raise InputError(
+                f"tile coding the {flat.size} dimensions of {problem.name} needs over "
+                f"{MAX_WEIGHTS:,} weights; use fewer tiles, give Sarsa features, or use dqn"
+            )
+        return tile_code(flat, *_bounds(policy, problem), tilings, tiles)
+
+    def init(self, key: jax.Array) -> LinearState:
+        x = for_action(self.features(self.problem.reset(key)[0]), jnp.int32(0), self.problem.num_actions)
+        return LinearState(self.learner.init(x), x)
+
+    def draw(self, key: jax.Array) -> jax.Array:
+        return jax.random.uniform(key, (1 + self.problem.num_actions,))
+
+    def values(self, weights: jax.Array, obs: jax.Array) -> jax.Array:
+        x, actions = self.features(obs), self.problem.num_actions
+        return jax.vmap(lambda a: dot(weights, for_action(x, a, actions)))(jnp.arange(actions))
+
+    def _act(self, state: LinearState, obs: jax.Array, noise: jax.Array) -> tuple[Any, ...]:
+        values = self.values(self.weights(state), obs)
+        action = epsilon_greedy(values, self.policy.epsilon, noise)
+        return action, for_action(self.features(obs), action, len(values)), abs(values).max()
+
+    def begin(self, state: LinearState, obs: jax.Array, noise: jax.Array) -> tuple[Any, jax.Array]:
+        action, x, _ = self._act(state, obs, noise)
+        return state._replace(x=x), action
+
+    def step(
+        self, state: LinearState, seen: Experience, noise: jax.Array, active: Flag
+    ) -> tuple[LinearState, jax.Array, jax.Array]:
+        action, next_x, largest = self._act(state, seen.next_obs, noise)
+        return self.learn(state, seen, next_x, 1.0, active), action, largest
+
+
+def _mark_one_step(learner: Any, one_step: bool) -> Learner:
+    if isinstance(learner, Control):
+        return learner.replace(one_step=one_step)
+    return learner.replace(learner=_mark_one_step(learner.learner, one_step))
+
+
+def _checked(x: Any) -> Features:
+    if isinstance(x, Sparse):
+        index = jnp.asarray(x.index, jnp.int32).ravel()
+        # An index outside the table would silently move another weight; NaN flags the run.
+        inside = jnp.all((index >= 0) & (index < x.size))
+        return Sparse(index.astype(jnp.uint32), jnp.where(inside, jnp.asarray(x.value, float), jnp.nan), x.size)
+    if jnp.ndim(x) != 1:
+        raise InputError(f"features must give a vector or a Sparse, not shape {jnp.shape(x)}")
+    return jnp.asarray(x, float)
+
+
+def _bounds(policy: Control, problem: Problem) -> tuple[Any, Any]:
+    with jax.ensure_compile_time_eval():
+        space = problem.env.observation_space(problem.params)
+    given = policy.bounds
+    if given is None:
+        given = getattr(space, "low", -np.inf), getattr(space, "high", np.inf)
+    try:
+        low, high = (np.broadcast_to(np.asarray(b, float), problem.obs_shape).ravel() for b in given)
+    except (TypeError, ValueError):
+        raise InputError(f"bounds must be (low, high), each of shape {problem.obs_shape}") from None
+    if not (np.all(low < high) and np.all(high - low < 1e30)):
+        raise InputError(
+            f"tile coding on {problem.name} needs finite bounds with low < high; "
+            "give Sarsa bounds=(low, high) or features, or use dqn"
+        )
+    return low, high

@@ -1,0 +1,185 @@
+"""ATDMC (He et al., 2021): a Monte Carlo correction at the end of each episode.
+
+The correction is `C = sum_t (G_t - v_t) x_t`. A return is linear in the next one,
+`G_t = offset_t + carry_t G_next`, so the steps seen so far reduce to `C + G_next Z`.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from tdax.errors import InputError
+from tdax.lanes import Flag, any_lane, keep, this_lane, when
+from tdax.linear.average import Average
+from tdax.linear.features import Features, Sparse, add, dot
+from tdax.linear.learner import Learner, State, Transition, Wrapper
+from tdax.settings import Default, internal
+
+Credit = Callable[[jax.Array, jax.Array, Features], jax.Array]
+
+
+class Steps(NamedTuple):
+    """A chunk of steps, stacked on the first axis."""
+
+    x: Features
+    value: jax.Array
+    offset: jax.Array
+    carry: jax.Array
+
+
+class Pending(NamedTuple):
+    """The episode so far: the folded steps in `Z` and `C`, and `count` more in `log`."""
+
+    Z: jax.Array
+    C: jax.Array
+    folded: jax.Array
+    log: Any
+    count: jax.Array
+
+
+def backward(
+    into: jax.Array, credit: Credit, steps: Steps, count: Any, G: Any
+) -> tuple[jax.Array, jax.Array]:
+    """Credits `(G_t - v_t) x_t` for the first `count` steps, from the return `G` after them.
+
+    Also gives the first step's return.
+    """
+
+    def one(carry: tuple[Any, jax.Array, jax.Array]) -> tuple[Any, jax.Array, jax.Array]:
+        left, into, G = carry
+        active = this_lane(left > 0)
+        step = jax.tree.map(lambda column: column[jnp.maximum(left - 1, 0)], steps)
+        G = keep(active, step.offset + step.carry * G, G)
+        return left - 1, credit(into, jnp.where(active, G - step.value, 0), step.x), G
+
+    start = (jnp.asarray(count), into, jnp.asarray(G, into.dtype))
+    if len(steps.value) == 1 and isinstance(count, int):
+        return one(start)[1:]
+    return jax.lax.while_loop(lambda carry: any_lane(carry[0] > 0), one, start)[1:]
+
+
+def fold(Z: jax.Array, C: jax.Array, steps: Steps) -> tuple[jax.Array, jax.Array]:
+    """Folds a chunk into `Z` and `C`. A chunk of one is the paper's online form."""
+    count, zeros = len(steps.value), jnp.zeros_like(steps.value)
+    C, G = backward(C, add, steps, count, 0)
+    fresh, reach = backward(jnp.zeros_like(Z), add, Steps(steps.x, zeros, zeros, steps.carry), count, 1)
+    return reach * Z + fresh, C + G * Z
+
+
+class Correction(Wrapper):
+    """Gathers the correction. Subclasses say in `credit` how it moves the weights.
+
+    Sparse features are logged in chunks, so an episode that fits in one
+    never touches the whole table. The chunk's length changes no result.
+    """
+
+    chunk: int = internal(512)
+    slot = "correction"
+
+    def credit(self, s: State) -> Credit:
+        raise NotImplementedError
+
+    def return_terms(self, v: jax.Array, t: Transition) -> tuple[Any, Any]:
+        """`G = v + rho (r + gamma G_next - v)`, as an offset and a carry."""
+        return v + t.rho * (t.reward - v), t.rho * self.core.gamma
+
+    def init(self, x: Features) -> State:
+        log, zero = None, jnp.zeros(())
+        if isinstance(x, Sparse):
+            log = jax.tree.map(lambda a: jnp.repeat(a[None], self.chunk, 0), Steps(x, zero, zero, zero))
+        pending = Pending(jnp.zeros(x.size), jnp.zeros(x.size), jnp.array(False), log, jnp.int32(0))
+        return self.learner.init(x) | {self.slot: pending}
+
+    def update_if(self, active: Flag, s: State, t: Transition) -> State:
+        inner, p = self.split(s)
+        inner = self.learner.update_if(active, inner, t)
+        v = dot(inner["w"], t.x)
+        step = jax.tree.map(jnp.asarray, Steps(t.x, v, *self.return_terms(v, t)))
+        if not isinstance(t.x, Sparse):
+            Z, C = keep(active, fold(p.Z, p.C, jax.tree.map(lambda a: a[None], step)), (p.Z, p.C))
+            return inner | {self.slot: p._replace(Z=Z, C=C)}
+
+        def flush(p: Pending) -> Pending:
+            return Pending(*fold(p.Z, p.C, p.log), jnp.array(True), p.log, jnp.int32(0))
+
+        log = jax.tree.map(lambda column, new: jax.lax.dynamic_update_index_in_dim(column, new, p.count, 0, allow_negative_indices=False), p.log, step)
+        p = p._replace(log=log, count=p.count + active)
+        return inner | {self.slot: when(p.count == self.chunk, flush, p)}
+
+    def end_episode(self, s: State, next_x: Features) -> State:
+        inner, p = self.split(s)
+        credit, w = self.credit(s), inner["w"]
+        G = dot(w, next_x)  # The tail of the return at a time limit, and 0 at termination.
+
+        def settle(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+            w, Z, C = carry
+            return credit(w, jnp.ones(()), C + G * Z), jnp.zeros_like(Z), jnp.zeros_like(C)
+
+        if isinstance(next_x, Sparse):
+            w, G = backward(w, credit, p.log, p.count, G)
+            w, Z, C = when(p.folded, settle, (w, p.Z, p.C))
+        else:
+            w, Z, C = settle((w, p.Z, p.C))
+        fresh = Pending(Z, C, jnp.array(False), p.log, jnp.int32(0))
+        return self.learner.end_episode(inner, next_x) | {"w": w, self.slot: fresh}
+
+    @classmethod
+    def around(cls, learner: Learner, **settings: Any) -> Any:
+        if isinstance(learner, Average):
+            raise InputError("average must wrap the correction, as in td+atdmc+average")
+        return super().around(learner, **settings)
+
+
+class ATDMC(Correction):
+    beta: float = Default(1e-4)
+
+    def credit(self, s: State) -> Credit:
+        return lambda w, error, x: add(w, self.beta * error, x)
+
+
+class Eq24(ATDMC):
+    def return_terms(self, v: jax.Array, t: Transition) -> tuple[Any, Any]:
+        return t.rho * t.reward, self.core.gamma
+
+
+def atdmc(learner: Learner, **settings: Any) -> Learner:
+    """`learner` with `w += beta sum_t (G_t - v_t) x_t` at the end of each episode.
+
+    `settings` are `beta` and any of the learner's own.
+    """
+    return ATDMC.around(learner, **settings)
+
+
+def eq24(learner: Learner, **settings: Any) -> Learner:
+    """`atdmc` with the paper's equation 24, which is biased off-policy. For its Figure 6."""
+    return Eq24.around(learner, **settings)
+
+
+class _Returns(ATDMC):
+    slot = "returns"
+
+
+class _Still(Learner):
+    def update(self, s: State, t: Transition) -> State:
+        return s
+
+
+class MonteCarlo(Learner):
+    """Every-visit Monte Carlo: the correction alone, with the step `alpha`."""
+
+    alpha: float = Default(0.01)
+
+    @property
+    def _rule(self) -> Learner:
+        return _Returns(learner=_Still(gamma=self.gamma), beta=self.alpha)
+
+    def init(self, x: Features) -> State:
+        return self._rule.init(x)
+
+    def update(self, s: State, t: Transition) -> State:
+        return self._rule.update(s, t)
+
+    def end_episode(self, s: State, next_x: Features) -> State:
+        return self._rule.end_episode(s, next_x)

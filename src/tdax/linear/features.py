@@ -1,0 +1,81 @@
+"""Dense and sparse feature vectors behind the same operations, and tile coding."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from numpy.typing import ArrayLike
+
+
+@struct.dataclass
+class Sparse:
+    """A vector of length `size` that holds `value` (a scalar or `[n]`) at `index` (`[n]`)."""
+
+    index: jax.Array
+    value: jax.Array
+    size: int = struct.field(pytree_node=False)
+
+    def __mul__(self, factor: jax.Array | float) -> "Sparse":
+        return Sparse(self.index, self.value * factor, self.size)
+
+    def __abs__(self) -> "Sparse":
+        return Sparse(self.index, abs(self.value), self.size)
+
+
+Features = jax.Array | Sparse
+_TRUSTED = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
+
+def dot(w: jax.Array, x: Features) -> jax.Array:
+    """`w . x`, for weights of shape `[d]`."""
+    if isinstance(x, Sparse):
+        return jnp.sum(w.at[x.index].get(**_TRUSTED) * x.value)
+    return jnp.sum(w * x)
+
+
+def add(w: jax.Array, scale: jax.Array | float, x: Features) -> jax.Array:
+    """`w + scale * x`, for weights of shape `[d]`."""
+    if isinstance(x, Sparse):
+        return w.at[x.index].add(scale * x.value, **_TRUSTED)
+    return w + scale * x
+
+
+def overwrite(w: jax.Array, x: Features) -> jax.Array:
+    """`w`, with the entries at which `x` is active replaced by those of `x`."""
+    if isinstance(x, Sparse):
+        return w.at[x.index].set(x.value, **_TRUSTED)
+    return jnp.where(x != 0, x, w)
+
+
+def divide(x: Features, w: jax.Array) -> Features:
+    """`x / w`, entry by entry."""
+    if isinstance(x, Sparse):
+        return Sparse(x.index, x.value / w.at[x.index].get(**_TRUSTED), x.size)
+    return x / w
+
+
+def total(x: Features) -> jax.Array:
+    """The sum of the entries of `x`."""
+    return jnp.sum(jnp.broadcast_to(x.value, x.index.shape) if isinstance(x, Sparse) else x)
+
+
+def for_action(x: Features, action: jax.Array, actions: int) -> Features:
+    """State-action features: `x` in the block of `action`, and zeros in the other blocks."""
+    if isinstance(x, Sparse):
+        return Sparse(x.index + action.astype(x.index.dtype) * x.size, x.value, x.size * actions)
+    return ((jnp.arange(actions) == action)[:, None] * x).ravel()
+
+
+def tile_code(obs: jax.Array, low: ArrayLike, high: ArrayLike, tilings: int, tiles: int) -> Sparse:
+    """One active tile in each of `tilings` grids, displaced by odd multiples of a unit.
+
+    `obs`, `low` and `high` have shape `[k]`. The result has `tilings * (tiles + 1)**k` entries.
+    """
+    low, high = np.asarray(low, float), np.asarray(high, float)
+    dimension, tiling = np.arange(len(low))[:, None], np.arange(tilings)
+    offset = tiling * (2 * dimension + 1) % tilings / tilings
+    position = tiles * jnp.clip((obs - low) / (high - low), 0, 1)
+    coordinate = (position[:, None] + offset).astype(jnp.int32)
+    cells = (tiles + 1) ** len(low)
+    index = jnp.sum(coordinate * (tiles + 1) ** dimension, 0) + cells * tiling
+    return Sparse(index.astype(jnp.uint32), jnp.ones(()), tilings * cells)

@@ -1,0 +1,124 @@
+"""What a linear learner is, and how to run one over logged transitions."""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+
+from tdax.errors import InputError
+from tdax.lanes import Flag, keep, when
+from tdax.linear.features import Features, dot
+from tdax.settings import Default, Settings, internal, number
+
+State = dict[str, Any]
+
+
+class Transition(NamedTuple):
+    """One step, with features of shape `[d]`. `next_x` is zero at termination."""
+
+    x: Features
+    reward: jax.Array
+    next_x: Features
+    rho: jax.Array | float = 1.0
+
+
+class Learner(Settings):
+    """A linear update rule. Subclasses add their settings as fields and write `update`.
+
+    The state is a dict, whose entry `"w"` holds the `[d]` weights.
+
+    Attributes:
+        gamma: The discount.
+        decay: After n steps, `alpha`, `eta` and `beta` are divided by `1 + decay * n`.
+        traces: The entries of the state that return to zero when an episode ends.
+    """
+
+    gamma: float = Default(1.0)
+    decay: float = number(0.0)
+    traces: ClassVar[tuple[str, ...]] = ()
+
+    def init(self, x: Features) -> State:
+        """The first state, for features like `x`: by default zeros for `w` and each trace."""
+        return {name: jnp.zeros(x.size) for name in ("w", *self.traces)}
+
+    def update(self, s: State, t: Transition) -> State:
+        """The state after learning from one transition."""
+        raise NotImplementedError
+
+    def end_episode(self, s: State, next_x: Features) -> State:
+        """The state after an episode whose last transition led to `next_x`."""
+        return s | {name: jnp.zeros_like(s[name]) for name in self.traces if name in s}
+
+    def td_error(self, w: jax.Array, t: Transition) -> jax.Array:
+        """`delta = r + gamma w.x' - w.x`."""
+        return t.reward + self.gamma * dot(w, t.next_x) - dot(w, t.x)
+
+    def update_if(self, active: Flag, s: State, t: Transition) -> State:
+        """`update` in active lanes only. Large states override this with a cheaper mask."""
+        return keep(active, self.update(s, t), s)
+
+    def at(self, step: jax.Array | int) -> Self:
+        now = super().at(step)
+        sizes = {n: v for n, v in now.settings().items() if n in ("alpha", "eta", "beta")}
+        slowed = 1 / (1 + self.core.decay * step)
+        return now.set(**{name: size * slowed for name, size in sizes.items()})
+
+    @property
+    def core(self) -> "Learner":
+        """The learner inside all wrappers."""
+        return self
+
+
+class Wrapper(Learner):
+    """A learner made from another. It keeps its own state under the key `slot`."""
+
+    learner: Learner = internal(traced=True)
+    gamma: float = internal()
+    decay: float = internal()
+    slot: ClassVar[str]
+
+    def update(self, s: State, t: Transition) -> State:
+        return self.update_if(True, s, t)
+
+    def split(self, s: State) -> tuple[State, Any]:
+        """The wrapped learner's state, and the wrapper's."""
+        return {name: value for name, value in s.items() if name != self.slot}, s[self.slot]
+
+    @classmethod
+    def around(cls, learner: Learner, **settings: Any) -> Self:
+        if not isinstance(learner, Learner):
+            raise InputError(f"only a linear learner can be wrapped, not {type(learner).__name__}")
+        for name in cls().settings().keys() & learner.settings().keys():
+            raise InputError(
+                f"the learner and its wrapper both have a setting {name!r}; "
+                "wrap it only once, or rename the learner's setting"
+            )
+        return cls(learner=learner).set(**settings)
+
+    @property
+    def core(self) -> Learner:
+        return self.learner.core
+
+
+def learn(learner: Learner, transitions: Transition, ended: jax.Array) -> State:
+    """Runs `learner` over `T` logged transitions and returns its last state.
+
+    Args:
+        learner: Any learner, wrapped or not.
+        transitions: `x` and `next_x` of shape `[T, d]`, `reward` `[T]`, `rho` `[T]` or a number.
+        ended: `[T]`, true at the last step of each episode, however it ended.
+    """
+    ended = jnp.asarray(ended, bool)
+    steps = jnp.arange(len(ended))
+    logged = Transition(
+        *(jax.tree.map(jnp.asarray, x) for x in transitions[:3]),
+        rho=jnp.broadcast_to(jnp.asarray(transitions.rho, float), ended.shape),
+    )
+
+    def one(s: State, row: tuple[jax.Array, Transition, jax.Array]) -> tuple[State, None]:
+        step, t, last = row
+        now = learner.at(step)
+        return when(last, lambda s: now.end_episode(s, t.next_x), now.update(s, t)), None
+
+    first = learner.init(jax.tree.map(lambda x: x[0], logged.x))
+    return jax.lax.scan(one, first, (steps, logged, ended))[0]

@@ -1,0 +1,128 @@
+"""The agent that evaluates a finite MDP's target policy with a linear learner."""
+
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tdax.agent import Agent, Experience, Report
+from tdax.envs.finite import FiniteMDP, choose
+from tdax.envs.problem import Problem
+from tdax.errors import InputError
+from tdax.lanes import Flag, keep
+from tdax.linear.average import Average
+from tdax.linear.features import Features
+from tdax.linear.learner import Learner, State, Transition
+from tdax.settings import internal
+
+
+class LinearState(NamedTuple):
+    learner: State
+    x: Features
+
+
+class LinearAgent(Agent):
+    """What prediction and control share. The state holds the features to learn about next."""
+
+    learner: Learner = internal(traced=True)
+
+    def at(self, step: jax.Array | int) -> Self:
+        return self.replace(learner=self.learner.at(step))
+
+    def learn(
+        self, state: LinearState, seen: Experience, next_x: Features, rho: Any, active: Flag
+    ) -> LinearState:
+        next_x = next_x * jnp.where(seen.terminated, 0.0, 1.0)
+        t = Transition(state.x, seen.reward, next_x, rho)
+        return LinearState(
+            self.learner.update_if(active, state.learner, t), keep(active, next_x, state.x)
+        )
+
+    def end(self, state: LinearState, episodes: jax.Array, key: jax.Array) -> tuple[Any, Report]:
+        return state._replace(learner=self.learner.end_episode(*state)), {}
+
+    def weights(self, state: LinearState) -> jax.Array:
+        return state.learner["w"]
+
+
+class Predictor(LinearAgent):
+    """Follows the behaviour policy and reports the RMSE and RMSPBE after each episode."""
+
+    # Each error is the norm of `matrix @ w - vector`, worked out once in float64.
+    errors: dict[str, tuple[jax.Array, jax.Array]] = internal(traced=True)
+    reports = ("rmse", "rmspbe")
+
+    @property
+    def mdp(self) -> FiniteMDP:
+        return self.problem.env
+
+    def bind(self, problem: Problem) -> Self:
+        mdp, gamma = problem.env, self.learner.core.gamma
+        if not isinstance(mdp, FiniteMDP):
+            raise InputError(
+                f"{type(self.learner.core).__name__} evaluates the policy of a finite MDP, which "
+                f"{problem.name} is not; use sarsa, dqn or grl there"
+            )
+        if not isinstance(gamma, Real):
+            raise InputError("gamma sets the exact values, so in prediction it cannot be traced")
+        errors = _error_terms(mdp, float(gamma), isinstance(self.learner, Average))
+        return self.replace(problem=problem, errors=errors)
+
+    def init(self, key: jax.Array) -> LinearState:
+        x = jnp.zeros(self.mdp.features.shape[1])
+        first = self.learner.init(x)
+        return LinearState(first | {"w": first["w"] + self.mdp.initial_weights}, x)
+
+    def draw(self, key: jax.Array) -> jax.Array:
+        return jax.random.uniform(key)
+
+    def begin(self, state: LinearState, obs: jax.Array, noise: jax.Array) -> tuple[Any, jax.Array]:
+        return state._replace(x=self.problem.encode(obs)), choose(self.mdp.behaviour, obs, noise)
+
+    def step(
+        self, state: LinearState, seen: Experience, noise: jax.Array, active: Flag
+    ) -> tuple[LinearState, jax.Array, jax.Array]:
+        on_policy = (self.mdp.target == self.mdp.behaviour).all()
+        rho = 1.0 if on_policy else jnp.asarray(self.mdp.rho)[seen.obs, seen.action]
+        state = self.learn(state, seen, self.problem.encode(seen.next_obs), rho, active)
+        # Divergence shows in the errors that `end` reports.
+        return state, choose(self.mdp.behaviour, seen.next_obs, noise), jnp.zeros(())
+
+    def end(self, state: LinearState, episodes: jax.Array, key: jax.Array) -> tuple[Any, Report]:
+        state, _ = super().end(state, episodes, key)
+        w = self.weights(state)
+        return state, {name: jnp.linalg.norm(M @ w - y) for name, (M, y) in self.errors.items()}
+
+    def diagnose(self, state: LinearState, key: jax.Array) -> Report:
+        """One draw of the TD target at the start state, and any reward rate."""
+        reset_key, action_key, step_key = jax.random.split(key, 3)
+        obs, start = self.problem.reset(reset_key)
+        step = self.problem.step(step_key, start, choose(self.mdp.target, obs, self.draw(action_key)))
+        later = jnp.where(step.terminated, 0, self.values(self.weights(state), step.obs))
+        rate = {name: value for name, value in state.learner.items() if name == Average.slot}
+        return {"td_target": step.reward + self.learner.core.gamma * later} | rate
+
+    def values(self, weights: jax.Array, obs: jax.Array) -> jax.Array:
+        return self.problem.encode(obs) @ weights
+
+
+def _error_terms(mdp: FiniteMDP, gamma: float, differential: bool) -> dict[str, Any]:
+    X, (moves, reward) = mdp.features, mdp.chain(mdp.target)
+    if differential:
+        if gamma != 1:
+            raise InputError(f"average reward has no discount; leave gamma at 1, not {gamma}")
+        truth, rate = mdp.differential_values()
+        estimate, reward = X - X.mean(0), reward - rate  # Values are defined up to a constant.
+    else:
+        truth, estimate = mdp.values(gamma)[mdp.live], X[mdp.live]
+    # MSPBE = |b - A w|^2 under the inverse of the features' covariance.
+    weighted = X.T * mdp.visits()
+    spread, axes = np.linalg.eigh(weighted @ X)
+    used = spread > 1e-12 * spread.max()
+    whiten = (axes[:, used] / np.sqrt(spread[used])).T @ weighted
+    return {
+        "rmse": (estimate / np.sqrt(len(truth)), truth / np.sqrt(len(truth))),
+        "rmspbe": (whiten @ (X - gamma * moves @ X), whiten @ reward),
+    }
