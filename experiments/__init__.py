@@ -1,0 +1,62 @@
+"""The built-in studies, one file for each figure, and the groups that `tdax run` takes."""
+
+from typing import Any
+
+FIGURES = [
+    *(f"atdmc-fig{number}" for number in (4, 6, 7, 8, 9, 10)),
+    *(f"grl-fig{number}" for number in (5, 6, 8, 9)),
+]
+
+# Verdicts come from seeds that no figure draws and no setting was tuned on.
+_PREDICTION = {"seeds": range(10_000, 11_000)}
+_LINEAR = {"seeds": range(10_000, 10_200)}
+_NETWORKS = {"seeds": range(10_000, 10_050)}
+_TIMED = _NETWORKS | {"timed": True}
+
+# Each group gives its studies by name, with the fields that it changes in them.
+GROUPS: dict[str, dict[str, dict[str, Any]]] = {
+    "figures": {name: {} for name in FIGURES},
+    "replication": {
+        "atdmc-fig1": _PREDICTION,
+        "atdmc-eq17": _PREDICTION,
+        "atdmc-fig4": _PREDICTION,
+        "atdmc-fig6": _PREDICTION,
+        "atdmc-literal-features": _PREDICTION,
+        "atdmc-literal-step": _PREDICTION,
+        "atdmc-eq24": _PREDICTION,
+        "atdmc-fig7": _LINEAR,
+        "atdmc-fig8": _LINEAR,
+        "atdmc-fig9": _LINEAR,
+        "atdmc-fig10": _LINEAR,
+        "atdmc-memory": _LINEAR,
+        "tuned-boyan": _PREDICTION,
+        "tuned-walk": _PREDICTION,
+        "tuned-mountain-car": _LINEAR,
+        "tuned-cartpole": _LINEAR,
+        "grl-samples": _NETWORKS,
+        "grl-fig5": _TIMED,
+        "grl-fig6": _TIMED,
+        "grl-fig8": _TIMED,
+        "grl-fig9": _TIMED,
+        "grl-controls-cartpole": _NETWORKS,
+        "grl-controls-mountain-car": _NETWORKS,
+    },
+    "extensions": {
+        "auto-boyan": _PREDICTION,
+        "auto-walk": _PREDICTION,
+        "auto-mountain-car": _LINEAR,
+        "auto-cartpole": _LINEAR,
+        "continuing-discounted": _PREDICTION,
+        "continuing-cut": _PREDICTION,
+        "continuing-average": _PREDICTION,
+        "baselines-boyan": _PREDICTION,
+        "baselines-mountain-car": _LINEAR,
+        "baselines-baird": _PREDICTION,
+        "fast-dqn-cartpole": _TIMED,
+        "fast-dqn-mountain-car": _TIMED,
+        "ablation-cartpole": _NETWORKS,
+        "ablation-mountain-car": _NETWORKS,
+        "larger-acrobot": {"seeds": range(10_000, 10_020)},
+        "larger-breakout": {"seeds": range(10_000, 10_010)},
+    },
+}

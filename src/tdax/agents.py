@@ -6,6 +6,7 @@ from typing import Any
 
 from tdax.agent import Agent
 from tdax.deep.dqn import DQN
+from tdax.deep.fast_dqn import FastDQN
 from tdax.deep.grl import GRL
 from tdax.envs.finite import FiniteMDP
 from tdax.envs.problem import Problem
@@ -35,6 +36,7 @@ METHODS: dict[str, type[Method]] = {
     "true-online-sarsa": TrueOnlineSarsa,
     "dqn": DQN,
     "grl": GRL,
+    "fast-dqn": FastDQN,
 }
 WRAPPERS: dict[str, Callable[..., Learner]] = {
     "atdmc": atdmc,

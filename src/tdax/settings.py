@@ -16,7 +16,7 @@ from flax import struct
 from tdax.errors import InputError, check_count, unknown
 
 SCHEDULED = ("alpha", "eta", "beta", "epsilon", "learning_rate")
-_FRACTIONS = ("gamma", "lam", "epsilon", "advantage")
+_FRACTIONS = ("gamma", "lam", "epsilon", "advantage", "early_epsilon")
 
 
 class Default(float):
@@ -35,7 +35,9 @@ def number(default: float, *, low: float = 0) -> Any:
 
 def internal(default: Any = None, *, traced: bool = False) -> Any:
     """A field that is not a setting."""
-    return struct.field(pytree_node=traced, default=default, repr=traced, metadata={"internal": True})
+    return struct.field(
+        pytree_node=traced, default=default, repr=traced, metadata={"internal": True}
+    )
 
 
 class Settings(struct.PyTreeNode):

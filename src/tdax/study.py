@@ -110,7 +110,9 @@ def compare(
 ) -> xr.Dataset:
     """Runs `Study(env, agents, **options)` and gives its dataset. See `Study`."""
     for name in options.keys() - (fields := {field.name for field in dataclasses.fields(Study)}):
-        raise InputError(f"{unknown('option', name, sorted(fields))} (agents' settings go in settings=)")
+        raise InputError(
+            f"{unknown('option', name, sorted(fields))} (agents' settings go in settings=)"
+        )
     return Study(env, agents, **options).run(out, overwrite)
 
 
@@ -124,7 +126,12 @@ class Prepared:
         self._protocol = _protocol(study, self._problem)
         self._agents = label_agents(study.agents)
         self._plan = make_plan(
-            self._problem, self._agents, study.settings, self._protocol, len(self._seeds), study.lanes
+            self._problem,
+            self._agents,
+            study.settings,
+            self._protocol,
+            len(self._seeds),
+            study.lanes,
         )
         self._analysis = _analysis(study, self._problem, self._plan)
         self._identity = json.dumps([study.name, self._problem.name, sorted(self._agents)])
@@ -153,7 +160,9 @@ class Prepared:
             values = fixed | {name: grid[name][at] for name, at in chosen[label].items()}
             free = method.settings().keys() - own
             agents[label] = method.set(**{n: v for n, v in values.items() if n in free})
-        return self.study.replace(agents=agents, settings={}, tune={}).prepare(self.out, self._overwrite)
+        return self.study.replace(agents=agents, settings={}, tune={}).prepare(
+            self.out, self._overwrite
+        )
 
     def _train(self, folder: Folder | None, seeds: range) -> list[Finished]:
         stored = folder.finished() if folder else []
@@ -165,7 +174,9 @@ class Prepared:
             for fingerprint, job in self._plan.jobs.items()
         }
         store = folder.add if folder else lambda finished: None
-        return stored + scheduler.train(missing, self._protocol, store, self.study.name or self._problem.name)
+        return stored + scheduler.train(
+            missing, self._protocol, store, self.study.name or self._problem.name
+        )
 
     def train_share(self, index: int, count: int) -> None:
         """Stores every `count`-th seed from `index` on, for a later `run` to gather."""
@@ -184,7 +195,9 @@ class Prepared:
             if folder:
                 folder.claim(self._identity)
             episodes = None if self.study.steps else self._protocol.episodes
-            runs = assemble(self._plan.cells, self._seeds, episodes, self._train(folder, self._seeds))
+            runs = assemble(
+                self._plan.cells, self._seeds, episodes, self._train(folder, self._seeds)
+            )
             runs.attrs = self._attributes()
             if folder:
                 folder.save(runs)
@@ -217,7 +230,9 @@ def _seed_range(seeds: int | range) -> range:
         check_count("seeds", seeds)
         return range(seeds)
     if seeds.step != 1 or not 0 <= seeds.start < seeds.stop <= 2**31 - 1:
-        raise InputError(f"seeds must be A:B with 0 <= A < B < 2**31, not {seeds.start}:{seeds.stop}")
+        raise InputError(
+            f"seeds must be A:B with 0 <= A < B < 2**31, not {seeds.start}:{seeds.stop}"
+        )
     return seeds
 
 

@@ -65,7 +65,11 @@ class Claim(Spec, frozen=True):
 
     def arms(self) -> list[Arm]:
         """The sides that are runs, each with the score that the claim gives it."""
-        arms = [Arm(s) if isinstance(s, str) else s for s in (self.a, self.b) if isinstance(s, str | Arm)]
+        arms = [
+            Arm(s) if isinstance(s, str) else s
+            for s in (self.a, self.b)
+            if isinstance(s, str | Arm)
+        ]
         return [msgspec.structs.replace(arm, score=arm.score or self.score) for arm in arms]
 
     def variables(self) -> set[str]:

@@ -62,14 +62,19 @@ def _curves(runs: xr.Dataset, kind: figures.Curves) -> Figure:
         members = [runs.agent.values[runs.family.values == family] for family in families]
         groups = {str(labels[0]): {"agent": labels} for labels in members}
     elif kind.panels:
-        groups = {f"{kind.panels} = {show(v)}": {kind.panels: v} for v in runs[kind.panels].values.tolist()}
+        groups = {
+            f"{kind.panels} = {show(v)}": {kind.panels: v}
+            for v in runs[kind.panels].values.tolist()
+        }
     figure, panels = style.panels(len(variables) * len(groups), sharey=len(variables) == 1)
     free, entries = iter(panels), {}
     for variable in variables:
         values = curve(runs, variable, kind.against)
         axis = str(values.dims[-1])
         if kind.smooth > 1:
-            values = values.rolling({axis: kind.smooth}, min_periods=1).mean().where(values.notnull())
+            values = (
+                values.rolling({axis: kind.smooth}, min_periods=1).mean().where(values.notnull())
+            )
         values = values[..., :: 1 + values.sizes[axis] // _MOST_POINTS]
         for title, where in groups.items():
             axes, own = next(free), {}
@@ -81,11 +86,15 @@ def _curves(runs: xr.Dataset, kind: figures.Curves) -> Figure:
                 shown = np.where(np.isnan(shown[~diverged]).any(0), np.nan, shown)
                 note = f" ({diverged.sum()}/{len(diverged)} diverged)" * bool(diverged.any())
                 marker = "o" if shown.shape[1] == 1 else None
-                own[line.label + note] = _band(axes, values[axis].values, shown, line, marker=marker)
+                own[line.label + note] = _band(
+                    axes, values[axis].values, shown, line, marker=marker
+                )
             name = name_of(variable) + f" (mean of last {kind.smooth})" * (kind.smooth > 1)
             axes.set(xlabel="Episode" if axis == "episode" else "Environment steps")
             axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-            axes.xaxis.set_major_formatter(ticker.EngFormatter(sep="") if axis == "step" else "{x:,.0f}")
+            axes.xaxis.set_major_formatter(
+                ticker.EngFormatter(sep="") if axis == "step" else "{x:,.0f}"
+            )
             axes.margins(x=0.01)
             if axes.get_subplotspec().is_first_col() or len(variables) > 1:  # type: ignore[union-attr]
                 axes.set_ylabel(plain(_capital(name)))
@@ -130,7 +139,11 @@ def _sensitivity(runs: xr.Dataset, kind: figures.Sensitivity, score: Score) -> F
             axes.xaxis.set_minor_locator(ticker.NullLocator())
     axes.update_datalim([(x.min(), 1), (x.max(), 1)], updatey=False)
     axes.autoscale_view()
-    name = kind.setting if kind.scale == 1 else f"{kind.scale:g} \N{MULTIPLICATION SIGN} {kind.setting}"
+    name = (
+        kind.setting
+        if kind.scale == 1
+        else f"{kind.scale:g} \N{MULTIPLICATION SIGN} {kind.setting}"
+    )
     name += " (\N{MULTIPLICATION SIGN}n above: n runs diverged)" * bool(crosses)
     axes.set(xlabel=plain(name), ylabel=plain(_capital(score.label(runs))))
     _legend_below(figure, entries)
@@ -146,13 +159,25 @@ def _heat_map(runs: xr.Dataset, kind: figures.HeatMap, score: Score) -> Figure:
     norm = (colors.LogNorm if 0 < 20 * low < high else colors.Normalize)(low, high)
     palette = matplotlib.colormaps["viridis" if score.higher_is_better(runs) else "viridis_r"]
     for axes, line in zip(panels, lines, strict=True):
-        table, lost = (each.sel(line.at).transpose(kind.y, kind.x).values for each in (means, diverged))
-        image = axes.imshow(table, palette.with_extremes(bad="0.85"), norm, aspect="auto", origin="lower")
+        table, lost = (
+            each.sel(line.at).transpose(kind.y, kind.x).values for each in (means, diverged)
+        )
+        image = axes.imshow(
+            table, palette.with_extremes(bad="0.85"), norm, aspect="auto", origin="lower"
+        )
         for (row, column), value in np.ndenumerate(table if table.size <= 100 else []):
             text = [f"{value:.3g}"] * bool(np.isfinite(value))
             text += [f"\N{MULTIPLICATION SIGN}{lost[row, column]}"] * bool(lost[row, column])
             dark = np.isfinite(value) and image.to_rgba(value)[1] < 0.6
-            axes.text(column, row, "\n".join(text), ha="center", va="center", size=7, color="w" if dark else "k")
+            axes.text(
+                column,
+                row,
+                "\n".join(text),
+                ha="center",
+                va="center",
+                size=7,
+                color="w" if dark else "k",
+            )
         for axis, name in ((axes.xaxis, kind.x), (axes.yaxis, kind.y)):
             every = 1 + runs.sizes[name] // 9
             labels = [plain(show(value)) for value in runs[name].values.tolist()]

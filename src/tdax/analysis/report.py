@@ -53,7 +53,9 @@ def summarise(runs: xr.Dataset, score: Score | None = None) -> pd.DataFrame:
         columns["converged"] = score.converged(runs).sum("seed").values
         reached = score.reached(curve(runs, "steps", "episode").mean("seed", skipna=False))
         columns["mean_curve"] = ((~reached).sum("episode") + 1).where(reached.any("episode")).values
-        columns["mean_return"] = estimate(curve(runs, "episode_return").values.reshape(*partial.shape, -1)).mean
+        columns["mean_return"] = estimate(
+            curve(runs, "episode_return").values.reshape(*partial.shape, -1)
+        ).mean
     dims = ["agent", *grid_of(runs)]
     index = pd.MultiIndex.from_product([runs[dim].values for dim in dims], names=dims)
     table = pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
@@ -67,7 +69,9 @@ def best_cells(runs: xr.Dataset, score: Score) -> dict[str, dict[str, object]]:
     chosen = {}
     for label, own in zip(runs.agent.values.tolist(), loss.fillna(np.inf), strict=True):
         cell = np.unravel_index(own.values.argmin(), own.shape)
-        chosen[label] = {str(d): runs[d].values.tolist()[i] for d, i in zip(own.dims, cell, strict=True)}
+        chosen[label] = {
+            str(d): runs[d].values.tolist()[i] for d, i in zip(own.dims, cell, strict=True)
+        }
     return chosen
 
 
@@ -80,7 +84,9 @@ def best(runs: xr.Dataset, score: Score | None = None) -> pd.DataFrame:
     held_out = runs.isel(seed=slice(half, None))
     cells = [held_out.sel(agent=[label], **at, drop=True) for label, at in chosen.items()]
     table = summarise(xr.concat(cells, "agent"), score)
-    return pd.concat([table.agent, pd.DataFrame(chosen.values()), table.drop(columns="agent")], axis=1)
+    return pd.concat(
+        [table.agent, pd.DataFrame(chosen.values()), table.drop(columns="agent")], axis=1
+    )
 
 
 def verdicts(runs: xr.Dataset) -> pd.DataFrame:
@@ -89,7 +95,9 @@ def verdicts(runs: xr.Dataset) -> pd.DataFrame:
     return judge(analysis.claims, runs, analysis.score)
 
 
-def plot(runs: xr.Dataset, figure: figures.Figure | None = None, score: Score | None = None) -> Figure:
+def plot(
+    runs: xr.Dataset, figure: figures.Figure | None = None, score: Score | None = None
+) -> Figure:
     """A matplotlib figure of `runs`: by default the study's own."""
     analysis = Analysis.of(runs)
     return plots.draw(runs, figure or analysis.figure, score or analysis.score)

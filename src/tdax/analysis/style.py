@@ -73,7 +73,9 @@ def lines(cells: xr.DataArray) -> Iterator[Line]:
     seen: Counter[Any] = Counter()
     found = []
     for cell in np.ndindex(cells.shape):
-        at = {str(dim): cells[dim].values.tolist()[i] for dim, i in zip(cells.dims, cell, strict=True)}
+        at = {
+            str(dim): cells[dim].values.tolist()[i] for dim, i in zip(cells.dims, cell, strict=True)
+        }
         own = cells.sel(agent=at["agent"])
         unused = [dim for dim in own.dims if (own == own.isel({dim: 0})).all()]
         if any(cell[cells.dims.index(dim)] for dim in unused):
@@ -87,7 +89,11 @@ def lines(cells: xr.DataArray) -> Iterator[Line]:
     groups = [group for _, _, group, _ in found]
     keys: list[Any] = groups if len(set(groups)) > 1 else list(range(len(found)))
     distinct = list(dict.fromkeys(keys))
-    palette = _COLOURS if len(distinct) <= len(_COLOURS) else colormaps["viridis"](np.linspace(0, 0.9, len(distinct)))
+    palette = (
+        _COLOURS
+        if len(distinct) <= len(_COLOURS)
+        else colormaps["viridis"](np.linspace(0, 0.9, len(distinct)))
+    )
     mixed = len({variant for *_, variant in found}) > 1
     for (at, label, _, variant), key in zip(found, keys, strict=True):
         dash = _DASHES.get(variant, _DASHED) if mixed else "-"

@@ -1,7 +1,7 @@
 """DQN (Mnih et al., 2015), with one update for each step from the first step on."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import chex
 import flax.linen as nn
@@ -28,16 +28,20 @@ def q_loss(
     batch: Batch,
     gamma: float | jax.Array,
     double: bool = False,
+    advantage: float | jax.Array = 0.0,
 ) -> jax.Array:
     """The mean squared TD error. `apply(params, obs)` gives `[n, actions]` values.
 
-    With `double`, `params` choose the next action (van Hasselt et al., 2016).
+    `gamma` is a number or `[n]`. With `double`, `params` choose the next action (van Hasselt
+    et al., 2016). `advantage` lowers each target by that share of its action's gap to the
+    best one (Bellemare et al., 2016).
     """
     chex.assert_equal_shape([batch.action, batch.reward, batch.terminated])
-    later = apply(target_params, batch.next_obs)
+    values, later = apply(params, batch.obs), apply(target_params, batch.next_obs)
     best = _pick(later, apply(params, batch.next_obs).argmax(1)) if double else later.max(1)
+    taken = _pick(values, batch.action)
     target = batch.reward + gamma * jnp.where(batch.terminated, 0, best)
-    taken = _pick(apply(params, batch.obs), batch.action)
+    target -= advantage * (values.max(1) - taken)
     return jnp.mean((jax.lax.stop_gradient(target) - taken) ** 2)
 
 
@@ -74,9 +78,11 @@ class DQN(Agent):
     """Q-learning with a network and a replay pool.
 
     Attributes:
-        target_period: Updates between copies to the target network.
+        target_period: Updates between copies to the target network: by default 1, as in
+            GRL's paper, or 100 with `double`, which at 1 would change nothing.
         updates: Updates for each environment step.
         double: Whether to use double Q-learning.
+        advantage: The weight of advantage learning.
         width: Units in each hidden layer of the default network.
         depth: Its hidden layers.
         network: A flax linen module from `[n, *obs_shape]` to `[n, actions]`, in its place.
@@ -86,9 +92,10 @@ class DQN(Agent):
     gamma: float = 0.99
     epsilon: float = 0.1
     learning_rate: float = Default(1e-3)
+    advantage: float = 0.0
     batch_size: int = static(32)
     pool_size: int = static(5000)
-    target_period: int = static(1)
+    target_period: int | None = static(None)
     updates: int = static(1)
     double: bool = static(False)
     width: int = static(64)
@@ -102,7 +109,8 @@ class DQN(Agent):
                 "learning_rate cannot reach an optimiser that is already built; "
                 "pass a function of the rate, such as optimizer=optax.rmsprop"
             )
-        return super().bind(problem)
+        period = self.target_period or (100 if self.double else 1)
+        return super().bind(problem).replace(target_period=period)
 
     @property
     def _network(self) -> nn.Module:
@@ -121,7 +129,7 @@ class DQN(Agent):
                 f"network must map [n, {', '.join(map(str, shape))}] to [n, {actions}] and hold "
                 f"only params; it gave {list(jnp.shape(values))} for n = 1 and holds {list(params)}"
             )
-        target = params if self.target_period > 1 else None
+        target = params if self.target_period != 1 else None
         pool = Pool.empty(self.pool_size, shape)
         return DQNState(Trained.start(params, self._optimizer), target, jnp.int32(0), pool, {})
 
@@ -135,8 +143,12 @@ class DQN(Agent):
     def weights(self, state: DQNState) -> Params:
         return state.q.params
 
+    def apply(self, weights: Params, obs: jax.Array) -> jax.Array:
+        """The `[n, actions]` values of `n` encoded observations."""
+        return cast(jax.Array, self._network.apply(weights, obs))
+
     def values(self, weights: Params, obs: jax.Array) -> jax.Array:
-        return self._network.apply(weights, self.problem.encode(obs)[None])[0]
+        return self.apply(weights, self.problem.encode(obs)[None])[0]
 
     def begin(self, state: DQNState, obs: jax.Array, noise: Any) -> tuple[DQNState, jax.Array]:
         return state, epsilon_greedy(self.values(self.weights(state), obs), self.epsilon, noise[0])
@@ -163,13 +175,20 @@ class DQN(Agent):
         row = Batch(obs, seen.action, seen.reward, next_obs, seen.terminated)
         return state._replace(pool=state.pool.add(jax.tree.map(lambda x: x[None], row), active))
 
-    def sample(self, state: DQNState, bits: jax.Array) -> Batch:
-        return state.pool.sample(bits)
+    def sample(self, state: DQNState, bits: jax.Array) -> tuple[Batch, jax.Array]:
+        """A minibatch, and the discount of each transition in it."""
+        return state.pool.sample(bits), jnp.full(len(bits), self.gamma)
 
     def loss(self, state: DQNState, bits: jax.Array) -> Callable[[Params], jax.Array]:
         """The loss on one minibatch, as a function of the parameters."""
-        batch, target = self.sample(state, bits), state.target or state.q.params
-        return lambda p: q_loss(p, target, self._network.apply, batch, self.gamma, self.double)
+        (batch, gamma), target = self.sample(state, bits), state.target or state.q.params
+
+        def apply(params: Params, obs: jax.Array) -> jax.Array:
+            return self.apply(self.weights(state._replace(q=state.q._replace(params=params))), obs)
+
+        return lambda p: q_loss(p, target, apply, batch, gamma, self.double, self.advantage)
 
     def diagnose(self, state: DQNState, key: jax.Array) -> dict[str, jax.Array]:
-        return {"q_loss": self.loss(state, jax.random.bits(key, (256,), jnp.uint32))(state.q.params)}
+        return {
+            "q_loss": self.loss(state, jax.random.bits(key, (256,), jnp.uint32))(state.q.params)
+        }

@@ -16,6 +16,8 @@ from tdax.deep.samples import Sample, Units
 from tdax.settings import Settings, number, static
 
 _ROWS_FOR_UNITS = 5000
+_LOUD = 3.0  # Lifts the conditions above the noise, so that a rare flag is heeded.
+_CERTAIN = 15.0  # The logit of a flag that the generator was told.
 
 
 @struct.dataclass
@@ -24,6 +26,7 @@ class GANState:
     discriminator: Trained
     rru: Trained
     units: Units
+    shares: jax.Array  # Of each action in the data, without and with termination: [actions, 2].
     obs_shape: tuple[int, ...] = struct.field(pytree_node=False)
     actions: int = struct.field(pytree_node=False)
 
@@ -43,17 +46,20 @@ class GAN(Settings):
         l2: The weight of the L2 penalty on the generator and discriminator.
         gan_rate: Adam's rate for the generator and discriminator.
         rru_rate: Adam's rate for the R-RU.
-        temperature: Of the Gumbel-softmax that draws actions and terminal flags.
+        conditional: Whether the generator is told the action and the terminal flag, drawn at
+            their rates in the data. If not, it draws them by straight-through Gumbel-softmax.
+        temperature: Of that Gumbel-softmax.
         refit_steps: Gradient steps in one `fit`.
         refit_batch: Transitions in each of those steps.
         noise_size: The generator's inputs.
         gan_width: Units in each of the two hidden layers of all three networks.
     """
 
-    k: float = number(1.0)
+    k: float = number(10.0)
     l2: float = number(1e-5)
     gan_rate: float = number(1e-3)
     rru_rate: float = number(2e-3)
+    conditional: bool = static(True)
     temperature: float = number(1.0, low=1e-3)
     refit_steps: int = static(100)
     refit_batch: int = static(64)
@@ -64,81 +70,92 @@ class GAN(Settings):
         return optax.adam(rate, b1=b1)
 
     def _apply(self, params: Params, outputs: int, *inputs: jax.Array) -> jax.Array:
-        return MLP(outputs, self.gan_width).apply(params, jnp.concatenate(inputs, 1))
+        return MLP(outputs, self.gan_width, leak=0.2).apply(params, jnp.concatenate(inputs, 1))
 
     def start(self, key: jax.Array, obs_shape: tuple[int, ...], actions: int) -> GANState:
         """Untrained networks, for observations of `obs_shape` and `actions` discrete actions."""
         k = math.prod(obs_shape)
         whole = 2 * k + actions + 2
-        sizes = (self.noise_size, whole), (whole, 1), (k + actions, k + 2)
+        told = (actions + 1) * self.conditional
+        sizes = (self.noise_size + told, whole - told), (whole, 1), (k + actions, k + 2)
         generator, discriminator, rru = (
             Trained.start(MLP(out, self.gan_width).init(key, jnp.zeros((1, size))), self._adam(0))
             for key, (size, out) in zip(jax.random.split(key, 3), sizes, strict=True)
         )
-        units = Units(*jnp.zeros((4, 2 * k + 1)))
-        return GANState(generator, discriminator, rru, units, tuple(obs_shape), actions)
+        units, shares = Units(*jnp.zeros((4, 2 * k + 1))), jnp.ones((actions, 2))
+        return GANState(generator, discriminator, rru, units, shares, tuple(obs_shape), actions)
 
     def fit(self, state: GANState, data: Batch | Pool, key: jax.Array) -> GANState:
         """Standardises on `data`, then takes `refit_steps` steps with each network."""
         pool = data if isinstance(data, Pool) else Pool.of(data)
-        units = Units.of(pool.spread(min(len(pool.rows), _ROWS_FOR_UNITS)))
+        rows = pool.spread(min(len(pool.rows), _ROWS_FOR_UNITS))
+        units = Units.of(rows)
+        kinds = jax.nn.one_hot(2 * rows.action + rows.terminated, 2 * state.actions)
+        state = state.replace(units=units, shares=kinds.mean(0).reshape(-1, 2))
 
-        def step(state: GANState, key: jax.Array) -> tuple[GANState, None]:
-            real_key, fake_key = jax.random.split(key)
-            batch = pool.sample(jax.random.bits(real_key, (self.refit_batch,), jnp.uint32))
-            real, adam = units.encode(batch, state.actions), self._adam(self.gan_rate)
-            for name, optimizer in (
-                ("rru", self._adam(self.rru_rate, b1=0.9)),
-                ("discriminator", adam),
-                ("generator", adam),
-            ):
-                state = self._descend(name, optimizer, state, real, fake_key)
-            return state, None
+        def step(state: GANState, drawn: tuple[jax.Array, jax.Array]) -> tuple[GANState, None]:
+            bits, noise = drawn
+            real, adam = units.encode(pool.sample(bits), state.actions), self._adam(self.gan_rate)
+            rru = state.rru.descend(
+                lambda p: self.rru_loss(p, real), self._adam(self.rru_rate, b1=0.9)
+            )
+            fake = self.imagine(state, state.generator.params, noise).sample
+            discriminator = state.discriminator.descend(
+                lambda p: self.discriminator_loss(p, real, fake), adam
+            )
+            state = state.replace(rru=rru, discriminator=discriminator)
+            generator = state.generator.descend(
+                lambda p: self.generator_loss(p, state, noise), adam
+            )
+            return state.replace(generator=generator), None
 
-        keys = jax.random.split(key, self.refit_steps)
-        return jax.lax.scan(step, state.replace(units=units), keys)[0]
+        shape, (real_key, noise_key) = (self.refit_steps, self.refit_batch), jax.random.split(key)
+        drawn = jax.random.bits(real_key, shape, jnp.uint32), self.noise(state, noise_key, *shape)
+        return jax.lax.scan(step, state, drawn)[0]
 
-    def _descend(self, name: str, optimizer: Any, state: GANState, real: Sample, key: Any) -> Any:
-        network: Trained = getattr(state, name)
+    def rru_loss(self, rru: Params, real: Sample) -> jax.Array:
+        return losses.rru_loss(self.predict(rru, real), real.outcome, real.flag[:, 0])
 
-        def loss(params: Params) -> jax.Array:
-            trial = state.replace(**{name: network._replace(params=params)})
-            return getattr(self, f"{name}_loss")(trial, real, key)
+    def discriminator_loss(self, discriminator: Params, real: Sample, fake: Sample) -> jax.Array:
+        logits = self._judge(discriminator, real), self._judge(discriminator, fake)
+        return losses.discriminator_loss(*logits) + self.l2 * losses.l2_loss(discriminator)
 
-        return state.replace(**{name: network.descend(loss, optimizer)})
+    def generator_loss(self, generator: Params, state: GANState, noise: jax.Array) -> jax.Array:
+        fake, outputs = self.imagine(state, generator, noise)
+        kl = losses.kl_loss(outputs, self.predict(state.rru.params, fake))
+        loss = losses.generator_loss(self._judge(state.discriminator.params, fake), kl, self.k)
+        return loss + self.l2 * losses.l2_loss(generator)
 
-    def rru_loss(self, state: GANState, real: Sample, key: jax.Array) -> jax.Array:
-        return losses.rru_loss(self.predict(state, real), real.outcome, real.flag[:, 0])
+    def _judge(self, discriminator: Params, sample: Sample) -> jax.Array:
+        return self._apply(discriminator, 1, *sample)[:, 0]
 
-    def discriminator_loss(self, state: GANState, real: Sample, key: jax.Array) -> jax.Array:
-        fake = self.imagine(state, key, len(real.state)).sample
-        loss = losses.discriminator_loss(self._judge(state, real), self._judge(state, fake))
-        return loss + self.l2 * losses.l2_loss(state.discriminator.params)
-
-    def generator_loss(self, state: GANState, real: Sample, key: jax.Array) -> jax.Array:
-        fake, outputs = self.imagine(state, key, len(real.state))
-        kl = losses.kl_loss(outputs, self.predict(state, fake))
-        loss = losses.generator_loss(self._judge(state, fake), kl, self.k)
-        return loss + self.l2 * losses.l2_loss(state.generator.params)
-
-    def _judge(self, state: GANState, sample: Sample) -> jax.Array:
-        return self._apply(state.discriminator.params, 1, *sample)[:, 0]
-
-    def predict(self, state: GANState, sample: Sample) -> jax.Array:
+    def predict(self, rru: Params, sample: Sample) -> jax.Array:
         """The R-RU's outcomes and flag logits for the states and actions of `sample`."""
-        return self._apply(state.rru.params, sample.state.shape[1] + 2, sample.state, sample.action)
+        return self._apply(rru, sample.state.shape[1] + 2, sample.state, sample.action)
 
-    def imagine(self, state: GANState, key: jax.Array, n: int) -> Generated:
-        """`n` samples in standardised units, through which gradients flow."""
+    def noise(self, state: GANState, key: jax.Array, *shape: int) -> jax.Array:
+        """Uniform numbers for `imagine`: the generator's input, and then those for its choices."""
+        size = self.noise_size + (1 if self.conditional else state.actions + 2)
+        return jax.random.uniform(key, (math.prod(shape) * size,), minval=1e-30).reshape(*shape, -1)
+
+    def imagine(self, state: GANState, params: Params, uniform: jax.Array) -> Generated:
+        """The samples of the generator `params`, in standardised units and with gradients."""
         k, actions = math.prod(state.obs_shape), state.actions
-        noise_key, gumbel_key = jax.random.split(key)
-        noise = jax.random.normal(noise_key, (n, self.noise_size))
-        gumbel = jax.random.gumbel(gumbel_key, (n, actions + 2))
-        outputs = self._apply(state.generator.params, 2 * k + actions + 2, noise)
-        logits, table, ending = jnp.split(outputs, [actions, actions + 2 * k + 1], 1)
+        noise, choice = jnp.split(uniform, [self.noise_size], 1)
+        noise = (noise - 0.5) * math.sqrt(12)  # Unit variance.
+        if self.conditional:
+            edges = jnp.cumsum(state.shares.ravel())
+            kind = jnp.sum(choice * edges[-1] > edges, 1)
+            action, flag = jax.nn.one_hot(kind // 2, actions), (kind % 2)[:, None].astype(float)
+            table = self._apply(params, 2 * k + 1, noise, _LOUD * action, _LOUD * flag)
+            ending = _CERTAIN * (2 * flag - 1)
+        else:
+            outputs = self._apply(params, actions + 2 * k + 2, noise)
+            logits, table, ending = jnp.split(outputs, [actions, -1], 1)
+            gumbel = -jnp.log(-jnp.log(choice))
+            action = self._one_hot(logits + gumbel[:, 2:])
+            flag = self._one_hot(jnp.pad(ending, ((0, 0), (0, 1))) + gumbel[:, :2])[:, :1]
         table = table * (state.units.std > 0)  # The discriminator would spot any other constant.
-        action = self._one_hot(logits + gumbel[:, 2:])
-        flag = self._one_hot(jnp.pad(ending, ((0, 0), (0, 1))) + gumbel[:, :2])[:, :1]
         sample = Sample(table[:, :k], action, table[:, k:], flag)
         return Generated(sample, jnp.concatenate([sample.outcome, ending], 1))
 
@@ -150,4 +167,5 @@ class GAN(Settings):
 
     def generate(self, state: GANState, key: jax.Array, n: int) -> Batch:
         """`n` generated transitions, in the environment's own units."""
-        return state.units.decode(self.imagine(state, key, n).sample, state.obs_shape)
+        sample = self.imagine(state, state.generator.params, self.noise(state, key, n)).sample
+        return state.units.decode(sample, state.obs_shape)

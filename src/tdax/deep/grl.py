@@ -52,10 +52,11 @@ class GRL(GAN, DQN):
         extra = {"gan": gan, "generated": Pool.empty(self.pool_size, shape)}
         return state._replace(extra=state.extra | extra)
 
-    def sample(self, state: DQNState, bits: jax.Array) -> Batch:
+    def sample(self, state: DQNState, bits: jax.Array) -> tuple[Batch, jax.Array]:
         real, pool = super().sample(state, bits), state.extra["generated"]
         from_generated = (jnp.arange(len(bits)) % 2 == 1) & (pool.size > 0)
-        return jax.vmap(keep)(from_generated, pool.sample(bits), real)
+        generated = pool.sample(bits), jnp.full(len(bits), self.gamma)
+        return jax.vmap(keep)(from_generated, generated, real)
 
     def end(self, state: DQNState, episodes: jax.Array, key: jax.Array) -> tuple[DQNState, Report]:
         fit_key, make_key = jax.random.split(key)
@@ -84,13 +85,16 @@ class GRL(GAN, DQN):
         if self.source == "dynamics":
             return self._true_outcomes(batch, outcome_key)
         sample = gan.units.encode(batch, gan.actions)
-        outcome, ending = jnp.split(self.predict(gan, sample), [-1], 1)
+        outcome, ending = jnp.split(self.predict(gan.rru.params, sample), [-1], 1)
         flag = jax.random.bernoulli(outcome_key, jax.nn.sigmoid(ending))
         return gan.units.decode(sample._replace(outcome=outcome, flag=flag), gan.obs_shape)
 
     def _true_outcomes(self, batch: Batch, key: jax.Array) -> Batch:
         assert self.problem.state_of is not None
-        keys, states = jax.random.split(key, len(batch.obs)), jax.vmap(self.problem.state_of)(batch.obs)
+        keys, states = (
+            jax.random.split(key, len(batch.obs)),
+            jax.vmap(self.problem.state_of)(batch.obs),
+        )
         step = jax.vmap(self.problem.step)(keys, states, batch.action)
         next_obs = jax.vmap(self.problem.encode)(step.obs)
         return Batch(batch.obs, batch.action, step.reward, next_obs, step.terminated)
@@ -100,14 +104,17 @@ class GRL(GAN, DQN):
         gan, pool = state.extra["gan"], state.extra["generated"]
         real, fake = state.pool.spread(1000), pool.spread(1000)
         sample = gan.units.encode(real, gan.actions)
-        imagined = self.imagine(gan, key, 1000)
+        noise = self.noise(gan, key, 1000)
+        imagined, outputs = self.imagine(gan, gan.generator.params, noise)
         real_table, fake_table = columns(real), columns(fake)
         scale = jnp.where(real_table.std(0) > 0, real_table.std(0), jnp.inf)
         report = {
-            "rru_loss": self.rru_loss(gan, sample, key),
-            "discriminator_loss": self.discriminator_loss(gan, sample, key),
-            "generator_loss": self.generator_loss(gan, sample, key),
-            "kl": losses.kl_loss(imagined.outputs, self.predict(gan, imagined.sample)),
+            "rru_loss": self.rru_loss(gan.rru.params, sample),
+            "discriminator_loss": self.discriminator_loss(
+                gan.discriminator.params, sample, imagined
+            ),
+            "generator_loss": self.generator_loss(gan.generator.params, gan, noise),
+            "kl": losses.kl_loss(outputs, self.predict(gan.rru.params, imagined)),
             "real_mean": real_table.mean(0),
             "real_std": real_table.std(0),
             "generated_mean": fake_table.mean(0),
@@ -124,5 +131,7 @@ class GRL(GAN, DQN):
             report["dynamics_error"] = jnp.sqrt(jnp.mean(error[:, k:-1] ** 2))
             report["reward_error"] = jnp.mean(abs(fake.reward - true.reward))
             report["terminal_error"] = jnp.mean(fake.terminated != true.terminated)
-        measured = {name: jnp.where(pool.size > 0, value, jnp.nan) for name, value in report.items()}
+        measured = {
+            name: jnp.where(pool.size > 0, value, jnp.nan) for name, value in report.items()
+        }
         return super().diagnose(state, key) | measured

@@ -11,6 +11,7 @@ class MLP(nn.Module):
     width: int = 64
     depth: int = 2
     layer_norm: bool = False
+    leak: float = 0.0
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -19,5 +20,5 @@ class MLP(nn.Module):
             x = nn.Dense(self.width, param_dtype=x.dtype)(x)
             if self.layer_norm:
                 x = nn.LayerNorm(param_dtype=x.dtype)(x)
-            x = nn.relu(x)
+            x = nn.leaky_relu(x, self.leak) if self.leak else nn.relu(x)
         return nn.Dense(self.outputs, param_dtype=x.dtype)(x)

@@ -52,15 +52,26 @@ class Pool:
         rows = self.rows.at[places].set(keep(active, new, self.rows[places]))
         return self.replace(rows=rows, added=self.added + n * active)
 
+    def choose(self, bits: jax.Array) -> jax.Array:
+        """The place of a written row for each of the `[n]` random unsigned integers."""
+        return bits % jnp.maximum(self.size, 1).astype(bits.dtype)
+
     def sample(self, bits: jax.Array) -> Batch:
-        """One written transition for each of the `[n]` random unsigned integers."""
-        return self.unpack(self.rows[bits % jnp.maximum(self.size, 1).astype(bits.dtype)])
+        return self.read(self.choose(bits))
 
     def spread(self, n: int) -> Batch:
         """`n` evenly spaced transitions: each of them once, if the pool holds `n`."""
-        return self.unpack(self.rows[((jnp.arange(n) + 0.5) * (self.size / n)).astype(jnp.int32)])
+        return self.read(((jnp.arange(n) + 0.5) * (self.size / n)).astype(jnp.int32))
 
-    def unpack(self, rows: jax.Array) -> Batch:
+    def read(self, places: jax.Array) -> Batch:
+        rows = self.rows[places]
         k, shape = math.prod(self.obs_shape), (len(rows), *self.obs_shape)
-        obs, action, reward = rows[:, :k].reshape(shape), rows[:, k].astype(jnp.int32), rows[:, k + 1]
+        obs, action, reward = (
+            rows[:, :k].reshape(shape),
+            rows[:, k].astype(jnp.int32),
+            rows[:, k + 1],
+        )
         return Batch(obs, action, reward, rows[:, k + 2 : -1].reshape(shape), rows[:, -1] > 0)
+
+    def rewards(self, places: jax.Array) -> jax.Array:
+        return self.rows[places, math.prod(self.obs_shape) + 1]

@@ -40,18 +40,29 @@ def assemble(
         wanted = (each.seeds >= seeds.start) & (each.seeds < seeds.stop)
         rows = each.seeds[wanted] - seeds.start
         for name, values in each.variables.items():
-            span = [slice(min(n, sizes[d])) for n, d in zip(values.shape[1:], layouts[name][0], strict=True)]
+            span = [
+                slice(min(n, sizes[d]))
+                for n, d in zip(values.shape[1:], layouts[name][0], strict=True)
+            ]
             for cell in cells[each.fingerprint]:
-                arrays[name][*cell, rows, *span] = values[slice(None) if wanted.all() else wanted, *span]
+                arrays[name][*cell, rows, *span] = values[
+                    slice(None) if wanted.all() else wanted, *span
+                ]
     return xr.Dataset(
         {name: ((*fingerprints.dims, "seed", *layouts[name][0]), v) for name, v in arrays.items()},
-        {"fingerprint": fingerprints, "seed": np.asarray(seeds), "episode": np.arange(episodes) + 1},
+        {
+            "fingerprint": fingerprints,
+            "seed": np.asarray(seeds),
+            "episode": np.arange(episodes) + 1,
+        },
     )
 
 
 def take_apart(runs: xr.Dataset) -> Iterator[Finished]:
     """The finished runs in a dataset, each job once."""
-    cells = {str(fingerprint): cell for cell, fingerprint in np.ndenumerate(runs.fingerprint.values)}
+    cells = {
+        str(fingerprint): cell for cell, fingerprint in np.ndenumerate(runs.fingerprint.values)
+    }
     for fingerprint, cell in cells.items():
         variables = {str(name): values.values[cell] for name, values in runs.items()}
         yield Finished(fingerprint, runs.seed.values, variables)

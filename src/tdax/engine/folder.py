@@ -32,7 +32,9 @@ class Folder:
         try:
             self._parts.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(f"cannot write to {path}: {error.strerror}; choose another folder") from None
+            raise InputError(
+                f"cannot write to {path}: {error.strerror}; choose another folder"
+            ) from None
         files.write_atomically(path / ".writable", b"")
         (path / ".writable").unlink(missing_ok=True)
 
@@ -81,7 +83,9 @@ class Folder:
         for number, ((fingerprint, _), held) in enumerate(by_job.items()):
             columns = [each.variables | {"seed": each.seeds} for each in held]
             for name in columns[0]:
-                arrays[f"{number}/{fingerprint}/{name}"] = np.concatenate([c[name] for c in columns])
+                arrays[f"{number}/{fingerprint}/{name}"] = np.concatenate(
+                    [c[name] for c in columns]
+                )
         np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
         part = self._parts / f"{uuid.uuid4().hex}.npz"
         files.write_atomically(part, content.getbuffer())
@@ -112,4 +116,6 @@ def _read_part(path: Path) -> list[Finished]:
         for key, values in arrays.items():
             number, fingerprint, name = key.split("/", 2)
             jobs[number, fingerprint][name] = values
-    return [Finished(fingerprint, held.pop("seed"), held) for (_, fingerprint), held in jobs.items()]
+    return [
+        Finished(fingerprint, held.pop("seed"), held) for (_, fingerprint), held in jobs.items()
+    ]

@@ -3,7 +3,7 @@
 XLA's CPU runtime launches each operation of a loop apart, which for a small step
 costs ten times the arithmetic. It can also emit a call as one function, but that
 emitter has no scatter, and only small row-major matrix products run fast in it.
-So these two operations are lowered here in terms that it handles well.
+So such operations are lowered here in terms that it handles well.
 """
 
 import contextlib
@@ -26,9 +26,10 @@ _COMPILER_OPTIONS = {
 }
 # XLA's own matrix kernel takes one side of up to 32, and the other two of up to 128.
 _TILE_SIDE, _TILE_DEPTH = 32, 128
-_MOST_TILES = 16  # A larger product dwarfs the cost of launching it.
+_LARGEST = 2**15  # Entries in a matrix of weights, past which XLA's library does better.
 _VECTOR = 16  # Columns past a multiple of this are not vectorised.
 _THIN = 4  # Up to this many columns, a product with each is faster than padding.
+# What the emitter lacks or runs slowly, and empty arrays, which XLA turns into unused arguments.
 _UNSUPPORTED = re.compile(
     r"stablehlo\.(scatter|select_and_scatter|sort|convolution|fft|custom_call|cholesky"
     r"|triangular_solve|rng_bit_generator)|chlo\.top_k|tensor<(\d+x)*0x"
@@ -110,15 +111,30 @@ def _tiled(a: jax.Array, b: jax.Array) -> jax.Array:
         a, b = fence((a, b.T))
         return fence(jnp.stack([a @ column for column in b])).T
     a, b = fence((a, jnp.pad(b, ((0, 0), (0, -n % _VECTOR)))))
-    height = _TILE_DEPTH if n <= _TILE_SIDE else _TILE_SIDE
-    rows, depths, columns = (
-        [slice(start, start + step) for start in range(0, size, step)]
-        for size, step in ((m, height), (k, _TILE_DEPTH), (n, _TILE_DEPTH))
+    depths, columns = (
+        [slice(start, start + _TILE_DEPTH) for start in range(0, size, _TILE_DEPTH)]
+        for size in (k, n)
     )
-    if len(rows) * len(depths) * len(columns) > _MOST_TILES:
+    if k * n > _LARGEST:
         raise _Unsuited
-    tiles = [[sum(fence(a[r, d] @ b[d, c]) for d in depths) for c in columns] for r in rows]
-    return fence(jnp.block(tiles))[:, :n]
+
+    def band(rows: jax.Array) -> jax.Array:
+        return jnp.block([sum(fence(rows[:, d] @ b[d, c]) for d in depths) for c in columns])
+
+    height = _TILE_DEPTH if n <= _TILE_SIDE else _TILE_SIDE
+    if m <= 2 * height:
+        product = jnp.concatenate([band(a[top : top + height]) for top in range(0, m, height)])
+    else:
+        bands = jnp.pad(a, ((0, -m % height), (0, 0))).reshape(-1, height, k)
+        product = lax.map(band, bands).reshape(-1, b.shape[1])
+    return fence(product)[:m, :n]
+
+
+def _sum(x: jax.Array, *, axes: tuple[int, ...], **params: Any) -> jax.Array:
+    """`reduce_sum`. Along the rows of a matrix, only a product with ones is vectorised."""
+    if x.ndim == 2 and axes == (1,) and x.shape[1] >= _TILE_SIDE and x.dtype.kind == "f":
+        return jnp.matmul(*lax.optimization_barrier((x, jnp.ones(x.shape[1], x.dtype))))
+    return lax.reduce_sum_p.bind(x, axes=axes, **params)
 
 
 def _scatter(combine: Callable[..., jax.Array], unroll: int) -> Callable[..., jax.Array]:
@@ -165,6 +181,7 @@ _REPLACEMENTS = {
     original: _replacement(original, function)
     for original, function in {
         lax.dot_general_p: _product,
+        lax.reduce_sum_p: _sum,
         lax.scatter_p: _scatter(lambda old, new: new, unroll=1),
         lax.scatter_add_p: _scatter(lax.add, unroll=16),
     }.items()

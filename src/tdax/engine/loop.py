@@ -63,7 +63,9 @@ def advance(
         run, record = _episode(agent, run, budget)
         return row + 1, run, {name: records[name].at[row].set(record[name]) for name in records}
 
-    records = {name: jnp.full(room, jnp.nan) for name in ("steps", "episode_return", *agent.reports)}
+    records = {
+        name: jnp.full(room, jnp.nan) for name in ("steps", "episode_return", *agent.reports)
+    }
     return jax.lax.while_loop(
         lambda carry: (carry[0] < episodes) & any_lane(wanted(carry[1])), one, (0, run, records)
     )[1:]
@@ -99,7 +101,9 @@ def _episode(agent: Agent, run: Run, budget: jax.Array | int) -> tuple[Run, Repo
             steps=run.steps + 1,
             diverged=~(value <= problem.value_bound),
         )
-        new = _Episode(moved, action, now.steps + 1, now.total + out.reward, out.terminated | truncated)
+        new = _Episode(
+            moved, action, now.steps + 1, now.total + out.reward, out.terminated | truncated
+        )
         new = keep(active, new, now._replace(run=run._replace(agent=None)))
         return new._replace(run=new.run._replace(agent=state))
 

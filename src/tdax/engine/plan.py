@@ -24,7 +24,17 @@ from tdax.errors import InputError, unknown
 
 MAX_CELLS = 100_000
 Agents = Sequence[str | Method] | Mapping[str, str | Method]
-_RESERVED = ("agent", "seed", "episode", "steps", "family", "variant", "weights", "weight", "column")
+_RESERVED = (
+    "agent",
+    "seed",
+    "episode",
+    "steps",
+    "family",
+    "variant",
+    "weights",
+    "weight",
+    "column",
+)
 # Programs of built-in agents only: a user's function may change while its identity does not.
 _recent: collections.deque[tuple[Any, Program, str]] = collections.deque(maxlen=64)
 
@@ -125,7 +135,8 @@ def make_plan(
         },
     )
     resolved = {
-        label: bound[at, ...].flat[0].settings() | {n: list(grid[n]) for n in grid if n in free[label]}
+        label: bound[at, ...].flat[0].settings()
+        | {n: list(grid[n]) for n in grid if n in free[label]}
         for at, label in enumerate(labels)
     }
     described = json.dumps(resolved, ensure_ascii=False, default=_describe)

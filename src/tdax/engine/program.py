@@ -96,7 +96,9 @@ class Program:
             args = runs, numbers, integers, jax.ShapeDtypeStruct((), np.int32, sharding=place)
             if not self.together:
                 return kernel.lower(self._advance, *args)
-            return jax.jit(lambda *args: (self._advance(*args), None), donate_argnums=0).lower(*args)
+            return jax.jit(lambda *args: (self._advance(*args), None), donate_argnums=0).lower(
+                *args
+            )
         function: Any = {
             "start": self._start,
             "diagnose": lambda run, numbers: loop.diagnose(self._rebuild(numbers), run),
@@ -116,7 +118,9 @@ class Program:
         # A vmapped block is as wide as the study, and more seeds must not retrain the old ones.
         source = Program(self._agent, True, 1) if self.together and self.width > 1 else self
         texts = [source.lowered(name, device).as_text() for name in names]
-        return hashlib.sha256("".join([*texts, jax.__version__, device.device_kind]).encode()).hexdigest()
+        return hashlib.sha256(
+            "".join([*texts, jax.__version__, device.device_kind]).encode()
+        ).hexdigest()
 
 
 @contextlib.contextmanager

@@ -42,7 +42,9 @@ class _Queue:
         self.program, self.jobs, self._workers = program, list(seeds), workers
         self.job = np.repeat(np.arange(len(seeds)), [len(each) for each in seeds.values()])
         self.seed = np.concatenate(list(seeds.values())).astype(np.int32)
-        self.numbers = [np.stack(each) for each in zip(*(job.numbers for job in seeds), strict=True)]
+        self.numbers = [
+            np.stack(each) for each in zip(*(job.numbers for job in seeds), strict=True)
+        ]
         self.run_seconds, self.episode_seconds = math.inf, _CALL_SECONDS
         self._taken, self._lock = 0, threading.Lock()
 
@@ -51,7 +53,9 @@ class _Queue:
         with self._lock:
             left, count = len(self.seed) - self._taken, self.program.width
             if not self.program.together:
-                count = min(count, 1 + int(_BLOCK_SECONDS / self.run_seconds), -(-left // self._workers))
+                count = min(
+                    count, 1 + int(_BLOCK_SECONDS / self.run_seconds), -(-left // self._workers)
+                )
             self._taken += (count := min(count, left))
             return np.arange(self._taken - count, self._taken)
 
@@ -114,7 +118,9 @@ class _Block:
         lanes = np.resize(places, queue.program.width)
         self._numbers = [table[queue.job[lanes]] for table in queue.numbers]
         # Spare lanes get no steps.
-        self._budgets = np.where(np.arange(len(lanes)) < len(places), protocol.steps, 0).astype(np.int32)
+        self._budgets = np.where(np.arange(len(lanes)) < len(places), protocol.steps, 0).astype(
+            np.int32
+        )
         self._runs = self._call["start"](queue.seed[lanes], self._numbers)
         self._pieces: list[dict[str, np.ndarray]] = []
         self._episodes, self.progress = 0, 0.0
@@ -164,6 +170,8 @@ class _Block:
         jobs, seeds = queue.job[self._places], queue.seed[self._places]
         spans = {job: slice(*np.searchsorted(jobs, [job, job + 1])) for job in np.unique(jobs)}
         return [
-            Finished(queue.jobs[job].fingerprint, seeds[span], {n: v[span] for n, v in variables.items()})
+            Finished(
+                queue.jobs[job].fingerprint, seeds[span], {n: v[span] for n, v in variables.items()}
+            )
             for job, span in spans.items()
         ]

@@ -177,6 +177,8 @@ class FiniteMDP(environment.Environment):
 
 def choose(odds: Table, row: Any, uniform: jax.Array) -> jax.Array:
     """An index drawn from the probabilities `odds[row]`."""
+    if odds.shape[-1] == 1:
+        return jnp.int32(0)
     edges = np.cumsum(odds, -1)[..., :-1]
     edges[edges > 1 - 1e-12] = 2  # Rounding must not reach an outcome with no probability.
     return (uniform >= jnp.asarray(edges)[row]).sum(dtype=jnp.int32)

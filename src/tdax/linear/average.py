@@ -23,10 +23,6 @@ class Average(Wrapper):
         moved = rate + self.rate_step * t.rho * self.core.td_error(s["w"], t)
         return self.learner.update_if(active, inner, t) | {self.slot: keep(active, moved, rate)}
 
-    def end_episode(self, s: State, next_x: Features) -> State:
-        inner, rate = self.split(s)
-        return self.learner.end_episode(inner, next_x) | {self.slot: rate}
-
 
 def average(learner: Learner, **settings: Any) -> Learner:
     """`learner` on rewards less the reward rate, which moves by `rate_step * rho * delta`.

@@ -88,7 +88,9 @@ class Controller(LinearAgent):
         return tile_code(flat, *_bounds(policy, problem), tilings, tiles)
 
     def init(self, key: jax.Array) -> LinearState:
-        x = for_action(self.features(self.problem.reset(key)[0]), jnp.int32(0), self.problem.num_actions)
+        x = for_action(
+            self.features(self.problem.reset(key)[0]), jnp.int32(0), self.problem.num_actions
+        )
         return LinearState(self.learner.init(x), x)
 
     def draw(self, key: jax.Array) -> jax.Array:
@@ -125,7 +127,11 @@ def _checked(x: Any) -> Features:
         index = jnp.asarray(x.index, jnp.int32).ravel()
         # An index outside the table would silently move another weight; NaN flags the run.
         inside = jnp.all((index >= 0) & (index < x.size))
-        return Sparse(index.astype(jnp.uint32), jnp.where(inside, jnp.asarray(x.value, float), jnp.nan), x.size)
+        return Sparse(
+            index.astype(jnp.uint32),
+            jnp.where(inside, jnp.asarray(x.value, float), jnp.nan),
+            x.size,
+        )
     if jnp.ndim(x) != 1:
         raise InputError(f"features must give a vector or a Sparse, not shape {jnp.shape(x)}")
     return jnp.asarray(x, float)
@@ -138,7 +144,9 @@ def _bounds(policy: Control, problem: Problem) -> tuple[Any, Any]:
     if given is None:
         given = getattr(space, "low", -np.inf), getattr(space, "high", np.inf)
     try:
-        low, high = (np.broadcast_to(np.asarray(b, float), problem.obs_shape).ravel() for b in given)
+        low, high = (
+            np.broadcast_to(np.asarray(b, float), problem.obs_shape).ravel() for b in given
+        )
     except (TypeError, ValueError):
         raise InputError(f"bounds must be (low, high), each of shape {problem.obs_shape}") from None
     if not (np.all(low < high) and np.all(high - low < 1e30)):

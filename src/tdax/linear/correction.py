@@ -4,7 +4,7 @@ The correction is `C = sum_t (G_t - v_t) x_t`. A return is linear in the next on
 `G_t = offset_t + carry_t G_next`, so the steps seen so far reduce to `C + G_next Z`.
 """
 
-from collections.abc import Callable
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -16,8 +16,6 @@ from tdax.linear.average import Average
 from tdax.linear.features import Features, Sparse, add, dot
 from tdax.linear.learner import Learner, State, Transition, Wrapper
 from tdax.settings import Default, internal
-
-Credit = Callable[[jax.Array, jax.Array, Features], jax.Array]
 
 
 class Steps(NamedTuple):
@@ -37,12 +35,13 @@ class Pending(NamedTuple):
     folded: jax.Array
     log: Any
     count: jax.Array
+    kept: Any = None  # What a subclass keeps across episodes.
 
 
 def backward(
-    into: jax.Array, credit: Credit, steps: Steps, count: Any, G: Any
+    into: jax.Array, scale: Any, steps: Steps, count: Any, G: Any
 ) -> tuple[jax.Array, jax.Array]:
-    """Credits `(G_t - v_t) x_t` for the first `count` steps, from the return `G` after them.
+    """Adds `scale (G_t - v_t) x_t` for the first `count` steps, from the return `G` after them.
 
     Also gives the first step's return.
     """
@@ -52,7 +51,7 @@ def backward(
         active = this_lane(left > 0)
         step = jax.tree.map(lambda column: column[jnp.maximum(left - 1, 0)], steps)
         G = keep(active, step.offset + step.carry * G, G)
-        return left - 1, credit(into, jnp.where(active, G - step.value, 0), step.x), G
+        return left - 1, add(into, jnp.where(active, scale * (G - step.value), 0), step.x), G
 
     start = (jnp.asarray(count), into, jnp.asarray(G, into.dtype))
     if len(steps.value) == 1 and isinstance(count, int):
@@ -63,13 +62,15 @@ def backward(
 def fold(Z: jax.Array, C: jax.Array, steps: Steps) -> tuple[jax.Array, jax.Array]:
     """Folds a chunk into `Z` and `C`. A chunk of one is the paper's online form."""
     count, zeros = len(steps.value), jnp.zeros_like(steps.value)
-    C, G = backward(C, add, steps, count, 0)
-    fresh, reach = backward(jnp.zeros_like(Z), add, Steps(steps.x, zeros, zeros, steps.carry), count, 1)
+    C, G = backward(C, 1, steps, count, 0)
+    fresh, reach = backward(
+        jnp.zeros_like(Z), 1, Steps(steps.x, zeros, zeros, steps.carry), count, 1
+    )
     return reach * Z + fresh, C + G * Z
 
 
 class Correction(Wrapper):
-    """Gathers the correction. Subclasses say in `credit` how it moves the weights.
+    """Gathers the correction. Subclasses say in `end_episode` how it moves the weights.
 
     Sparse features are logged in chunks, so an episode that fits in one
     never touches the whole table. The chunk's length changes no result.
@@ -78,17 +79,16 @@ class Correction(Wrapper):
     chunk: int = internal(512)
     slot = "correction"
 
-    def credit(self, s: State) -> Credit:
-        raise NotImplementedError
-
-    def return_terms(self, v: jax.Array, t: Transition) -> tuple[Any, Any]:
+    def return_terms(self, w: jax.Array, v: jax.Array, t: Transition) -> tuple[Any, Any]:
         """`G = v + rho (r + gamma G_next - v)`, as an offset and a carry."""
         return v + t.rho * (t.reward - v), t.rho * self.core.gamma
 
     def init(self, x: Features) -> State:
         log, zero = None, jnp.zeros(())
         if isinstance(x, Sparse):
-            log = jax.tree.map(lambda a: jnp.repeat(a[None], self.chunk, 0), Steps(x, zero, zero, zero))
+            log = jax.tree.map(
+                lambda a: jnp.repeat(a[None], self.chunk, 0), Steps(x, zero, zero, zero)
+            )
         pending = Pending(jnp.zeros(x.size), jnp.zeros(x.size), jnp.array(False), log, jnp.int32(0))
         return self.learner.init(x) | {self.slot: pending}
 
@@ -96,34 +96,38 @@ class Correction(Wrapper):
         inner, p = self.split(s)
         inner = self.learner.update_if(active, inner, t)
         v = dot(inner["w"], t.x)
-        step = jax.tree.map(jnp.asarray, Steps(t.x, v, *self.return_terms(v, t)))
+        step = jax.tree.map(jnp.asarray, Steps(t.x, v, *self.return_terms(inner["w"], v, t)))
         if not isinstance(t.x, Sparse):
             Z, C = keep(active, fold(p.Z, p.C, jax.tree.map(lambda a: a[None], step)), (p.Z, p.C))
             return inner | {self.slot: p._replace(Z=Z, C=C)}
 
         def flush(p: Pending) -> Pending:
-            return Pending(*fold(p.Z, p.C, p.log), jnp.array(True), p.log, jnp.int32(0))
+            Z, C = fold(p.Z, p.C, p.log)
+            return p._replace(Z=Z, C=C, folded=jnp.array(True), count=jnp.int32(0))
 
-        log = jax.tree.map(lambda column, new: jax.lax.dynamic_update_index_in_dim(column, new, p.count, 0, allow_negative_indices=False), p.log, step)
+        write = functools.partial(jax.lax.dynamic_update_index_in_dim, allow_negative_indices=False)
+        log = jax.tree.map(lambda column, new: write(column, new, p.count, 0), p.log, step)
         p = p._replace(log=log, count=p.count + active)
         return inner | {self.slot: when(p.count == self.chunk, flush, p)}
 
-    def end_episode(self, s: State, next_x: Features) -> State:
+    def settle(
+        self, s: State, next_x: Features, into: jax.Array, scale: Any
+    ) -> tuple[State, jax.Array]:
+        """Gives the state with nothing pending, and `into + scale C`."""
         inner, p = self.split(s)
-        credit, w = self.credit(s), inner["w"]
-        G = dot(w, next_x)  # The tail of the return at a time limit, and 0 at termination.
+        G = dot(inner["w"], next_x)  # The tail of the return at a time limit, and 0 at termination.
 
-        def settle(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-            w, Z, C = carry
-            return credit(w, jnp.ones(()), C + G * Z), jnp.zeros_like(Z), jnp.zeros_like(C)
+        def empty(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+            into, Z, C = carry
+            return into + scale * (C + G * Z), jnp.zeros_like(Z), jnp.zeros_like(C)
 
         if isinstance(next_x, Sparse):
-            w, G = backward(w, credit, p.log, p.count, G)
-            w, Z, C = when(p.folded, settle, (w, p.Z, p.C))
+            into, G = backward(into, scale, p.log, p.count, G)
+            into, Z, C = when(p.folded, empty, (into, p.Z, p.C))
         else:
-            w, Z, C = settle((w, p.Z, p.C))
-        fresh = Pending(Z, C, jnp.array(False), p.log, jnp.int32(0))
-        return self.learner.end_episode(inner, next_x) | {"w": w, self.slot: fresh}
+            into, Z, C = empty((into, p.Z, p.C))
+        fresh = p._replace(Z=Z, C=C, folded=jnp.array(False), count=jnp.int32(0))
+        return inner | {self.slot: fresh}, into
 
     @classmethod
     def around(cls, learner: Learner, **settings: Any) -> Any:
@@ -135,12 +139,13 @@ class Correction(Wrapper):
 class ATDMC(Correction):
     beta: float = Default(1e-4)
 
-    def credit(self, s: State) -> Credit:
-        return lambda w, error, x: add(w, self.beta * error, x)
+    def end_episode(self, s: State, next_x: Features) -> State:
+        s, w = self.settle(s, next_x, s["w"], self.beta)
+        return super().end_episode(s | {"w": w}, next_x)
 
 
 class Eq24(ATDMC):
-    def return_terms(self, v: jax.Array, t: Transition) -> tuple[Any, Any]:
+    def return_terms(self, w: jax.Array, v: jax.Array, t: Transition) -> tuple[Any, Any]:
         return t.rho * t.reward, self.core.gamma
 
 

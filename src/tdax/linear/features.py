@@ -47,13 +47,6 @@ def overwrite(w: jax.Array, x: Features) -> jax.Array:
     return jnp.where(x != 0, x, w)
 
 
-def divide(x: Features, w: jax.Array) -> Features:
-    """`x / w`, entry by entry."""
-    if isinstance(x, Sparse):
-        return Sparse(x.index, x.value / w.at[x.index].get(**_TRUSTED), x.size)
-    return x / w
-
-
 def total(x: Features) -> jax.Array:
     """The sum of the entries of `x`."""
     return jnp.sum(jnp.broadcast_to(x.value, x.index.shape) if isinstance(x, Sparse) else x)

@@ -80,6 +80,10 @@ class Wrapper(Learner):
     def update(self, s: State, t: Transition) -> State:
         return self.update_if(True, s, t)
 
+    def end_episode(self, s: State, next_x: Features) -> State:
+        inner, own = self.split(s)
+        return self.learner.end_episode(inner, next_x) | {self.slot: own}
+
     def split(self, s: State) -> tuple[State, Any]:
         """The wrapped learner's state, and the wrapper's."""
         return {name: value for name, value in s.items() if name != self.slot}, s[self.slot]

@@ -99,7 +99,9 @@ class Predictor(LinearAgent):
         """One draw of the TD target at the start state, and any reward rate."""
         reset_key, action_key, step_key = jax.random.split(key, 3)
         obs, start = self.problem.reset(reset_key)
-        step = self.problem.step(step_key, start, choose(self.mdp.target, obs, self.draw(action_key)))
+        step = self.problem.step(
+            step_key, start, choose(self.mdp.target, obs, self.draw(action_key))
+        )
         later = jnp.where(step.terminated, 0, self.values(self.weights(state), step.obs))
         rate = {name: value for name, value in state.learner.items() if name == Average.slot}
         return {"td_target": step.reward + self.learner.core.gamma * later} | rate

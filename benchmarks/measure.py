@@ -1,0 +1,69 @@
+"""Timing tdax through its public interface, and peers in processes of their own."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import tdax
+
+ROUNDS = 5
+
+
+class Tdax:
+    """`tdax.compare`, timed whole. The first call, which traces and compiles, is kept apart."""
+
+    def __init__(self, env, agent, stored=False, **options):
+        self.env, self.agent, self.stored, self.options = env, agent, stored, options
+        self.first = self()["seconds"]
+
+    def __call__(self):
+        with tempfile.TemporaryDirectory() as folder:
+            began = time.perf_counter()
+            runs = tdax.compare(
+                self.env, [self.agent], out=folder if self.stored else None, **self.options
+            )
+            seconds = time.perf_counter() - began
+        steps = float(runs.steps.sum(dtype=np.float64))
+        return {"steps": steps, "seconds": seconds, "episodes": int(runs.steps.count())}
+
+
+class Peer:
+    """A function of peers.py, which waits between rounds."""
+
+    def __init__(self, python, name, **options):
+        command = [python, Path(__file__).with_name("peers.py"), name, json.dumps(options)]
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+        self.first = self()["first"]
+
+    def __call__(self):
+        print(file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline())
+
+
+def in_turn(*sides, rounds=ROUNDS):
+    """Runs the sides alternately, so that noise falls on all alike. Gives each one's medians."""
+    results = [[side() for side in sides] for _ in range(rounds)]
+    return [
+        {
+            **own[0],
+            "seconds": float(np.median([each["seconds"] for each in own])),
+            "rate": float(np.median([each["steps"] / each["seconds"] for each in own])),
+        }
+        for own in zip(*results, strict=True)
+    ]
+
+
+def command_seconds(*arguments, **options):
+    """The wall time of the `tdax` command, start-up included."""
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        command = [sys.executable, "-m", "tdax", *map(str, arguments)]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True, **options)
+        return time.perf_counter() - began

@@ -1,0 +1,102 @@
+"""Times one peer and prints its figures as JSON. Runs in the peers' environment."""
+
+import json
+import sys
+import time
+
+import numpy as np
+
+
+def rejax_dqn(seeds, steps):
+    import jax
+    import rejax
+    from gymnax.environments.classic_control import CartPole
+
+    class FiveValues(CartPole):
+        """rejax expects the `step` of older gymnax releases."""
+
+        def step(self, *args):
+            obs, state, reward, terminated, truncated, info = super().step(*args)
+            return obs, state, reward, terminated | truncated, info
+
+    algorithm = rejax.DQN.create(
+        env=FiveValues(), agent_kwargs={"activation": "relu"}, num_envs=1, buffer_size=5000,
+        fill_buffer=0, batch_size=32, learning_rate=1e-3, ddqn=False, target_update_freq=1,
+        eps_start=0.1, eps_end=0.1, total_timesteps=steps, eval_freq=steps,
+        skip_initial_evaluation=True,
+    ).replace(eval_callback=lambda *_: ())  # fmt: skip
+    train = jax.jit(jax.vmap(lambda key: algorithm.train(key)[0].global_step))
+    keys = jax.random.split(jax.random.PRNGKey(0), seeds)
+    return lambda: int(train(keys).sum())
+
+
+def plain_dqn(seeds, steps):
+    import jax
+    from plain_dqn import run
+
+    train = jax.jit(jax.vmap(lambda key: run(key, steps)))
+    keys = jax.random.split(jax.random.key(0), seeds)
+    return lambda: jax.block_until_ready(train(keys)) and seeds * steps
+
+
+def mushroom_sarsa(episodes):
+    from mushroom_rl.algorithms.value import SARSALambdaContinuous
+    from mushroom_rl.approximators.parametric import LinearApproximator
+    from mushroom_rl.core import Core, Environment, MDPInfo
+    from mushroom_rl.features import Features
+    from mushroom_rl.features.tiles import Tiles
+    from mushroom_rl.policy import EpsGreedy
+    from mushroom_rl.utils.parameters import Parameter
+    from mushroom_rl.utils.spaces import Box, Discrete
+
+    low, high = np.array([-1.2, -0.07]), np.array([0.6, 0.07])
+
+    class MountainCar(Environment):
+        """Cheaper than MushroomRL's own wrapper around gym."""
+
+        def reset(self, state=None):
+            self.state = np.array([np.random.default_rng().uniform(-0.6, -0.4), 0])
+            return self.state
+
+        def step(self, action):
+            position, velocity = self.state
+            velocity += (action[0] - 1) * 0.001 - np.cos(3 * position) * 0.0025
+            velocity = min(max(velocity, -0.07), 0.07)
+            position = min(max(position + velocity, -1.2), 0.6)
+            self.state = np.array([position, 0 if position == -1.2 else velocity])
+            return self.state, -1.0, position >= 0.5, {}
+
+    def train():
+        env = MountainCar(MDPInfo(Box(low, high), Discrete(3), gamma=1.0, horizon=5000))
+        features = Features(tilings=Tiles.generate(8, [9, 9], low, high))
+        shapes = {"input_shape": (features.size,), "output_shape": (3,), "n_actions": 3}
+        agent = SARSALambdaContinuous(
+            env.info, EpsGreedy(Parameter(0.0)), LinearApproximator, Parameter(0.05), 0.9,
+            features, shapes,
+        )  # fmt: skip
+        taken = []
+        Core(agent, env, callback_step=taken.append).learn(
+            n_episodes=episodes, n_steps_per_fit=1, quiet=True
+        )
+        return len(taken)
+
+    return train
+
+
+def numba_loop(env, seeds, episodes):
+    import scalar_loops
+
+    return lambda: int(scalar_loops.LOOPS[env](seeds, episodes).sum())
+
+
+def timed(work):
+    began = time.perf_counter()
+    return work(), time.perf_counter() - began
+
+
+if __name__ == "__main__":
+    work = globals()[sys.argv[1]](**json.loads(sys.argv[2]))
+    _, first = timed(work)
+    for _ in sys.stdin:
+        steps, seconds = timed(work)
+        print(json.dumps({"steps": steps, "seconds": seconds, "first": first}), flush=True)

@@ -1,0 +1,70 @@
+"""fast-dqn against DQN, and where its gain comes from."""
+
+from tdax.experiments.grl_claims import to_converge
+
+from tdax import GRL, Claim, Curves, FastDQN, Study
+
+
+class FastGRL(GRL, FastDQN):
+    """fast-dqn with generated replay on top."""
+
+
+# GRL's fields come first, so fast-dqn's defaults are passed by hand.
+FAST = FastDQN().settings()
+WITHOUT = {
+    "scaled inputs": "fast-dqn:input_scale=0",
+    "layer norm": "fast-dqn:layer_norm=false",
+    "scaled values": "fast-dqn:value_scale=1",
+    "n-step returns": "fast-dqn:n_step=1",
+    "advantage learning": "fast-dqn:advantage=0",
+    "early exploration": "fast-dqn:early_epsilon=0",
+    "a small epsilon": "fast-dqn:epsilon=0.1",
+    "an annealed rate": "fast-dqn:anneal=0,learning_rate=0.001",
+}
+WITH = {
+    "the R-RU as a model": FastGRL(**FAST, source="model", start_episode=1),
+    "generated replay": FastGRL(**FAST, start_episode=1),
+}
+
+studies = [
+    study
+    for env, shown, episodes in (("cartpole", "episode_return", 80), ("mountain-car", "steps", 40))
+    for study in (
+        Study(
+            f"{env}-grl",
+            {"DQN": "dqn", "fast-dqn": "fast-dqn"},
+            name=f"fast-dqn-{env}",
+            title=f"fast-dqn against DQN on {env}",
+            claims=[
+                Claim(
+                    f"fast-dqn converges in fewer {cost}",
+                    "fast-dqn",
+                    "<",
+                    "DQN",
+                    to_converge(f"{env}-grl", cost),
+                )
+                for cost in ("episodes", "steps", "seconds")
+            ],
+        ),
+        Study(
+            f"{env}-grl",
+            {"fast-dqn": "fast-dqn"}
+            | {f"without {part}": agent for part, agent in WITHOUT.items()}
+            | {f"with {part}": agent for part, agent in WITH.items()},
+            name=f"ablation-{env}",
+            title=f"The parts of fast-dqn on {env}",
+            episodes=episodes,
+            figure=Curves(shown, smooth=5),
+            claims=[
+                *(
+                    Claim(f"It helps to have {part}", "fast-dqn", "<", f"without {part}")
+                    for part in WITHOUT
+                ),
+                *(
+                    Claim(f"It helps to add {part}", f"with {part}", "<", "fast-dqn")
+                    for part in WITH
+                ),
+            ],
+        ),
+    )
+]

@@ -1,0 +1,13 @@
+"""Figure 5: GRL against DQN on CartPole."""
+
+from tdax.experiments.grl_claims import beats_dqn
+
+from tdax import Study
+
+study = Study(
+    "cartpole-grl",
+    {"DQN": "dqn", "GRL": "grl:start_episode=10"},
+    name="grl-fig5",
+    title="GRL against DQN on CartPole",
+    claims=beats_dqn("cartpole-grl", "100 against 140", "134 s against 165 s"),
+)

@@ -1,0 +1,84 @@
+"""The control that ATDMC's paper lacks: both sides tuned, on seeds of their own."""
+
+from typing import Any
+
+from tdax import Claim, Curves, Study
+
+
+def tuned(
+    name: str, env: str, learners: dict[str, str], tune: dict[str, Any], **options: Any
+) -> Study:
+    forms = {"": "", " + ATDMC": "+atdmc", " + auto": "+auto"}
+    return Study(
+        env,
+        {label + form: agent + forms[form] for label, agent in learners.items() for form in forms},
+        name=name,
+        title=f"{env}, with {', '.join(tune)} tuned for each agent",
+        tune=tune,
+        claims=[
+            Claim(f"Tuned {label}{form} beats tuned {label} on {env}", label + form, "<", label)
+            for form in (" + ATDMC", " + auto")
+            for label in learners
+        ],
+        **options,
+    )
+
+
+PREDICTION = {
+    "seeds": 100,
+    "tune_seeds": range(900_000, 900_050),
+    "figure": Curves("rmse", panels="family", log=True),
+}
+
+studies = [
+    tuned(
+        "tuned-boyan",
+        "boyan-chain",
+        {"TD(λ)": "td", "GTD": "gtd", "GTD2": "gtd2", "TDC": "tdc"},
+        {
+            "alpha": [0.03, 0.125, 0.25, 0.5, 1, 2, 4],
+            "eta": [0.01, 0.1, 0.5],
+            "lam": [0, 0.4, 0.8, 1],
+            "decay": [0, 0.01, 0.04, 0.16],
+            "beta": [0.01, 0.1, 0.3, 0.6, 1.2],
+        },
+        **PREDICTION,
+    ),
+    tuned(
+        "tuned-walk",
+        "random-walk",
+        {"TD(λ)": "td", "GTD(λ)": "tdc", "HTD(λ)": "htd", "ETD(λ)": "etd"},
+        {
+            "alpha": [0.003, 0.01, 0.03, 0.1, 0.3, 0.6],
+            "eta": [0.001, 0.03],
+            "lam": [0, 0.6, 0.9, 1],
+            "decay": [0, 0.001, 0.01],
+            "beta": [0.0001, 0.001, 0.004, 0.01],
+        },
+        **PREDICTION,
+    ),
+    tuned(
+        "tuned-mountain-car",
+        "mountain-car-atdmc",
+        {"Sarsa(λ)": "sarsa"},
+        {
+            "alpha": [0.05, 0.1, 0.15, 0.2, 0.25],
+            "lam": [0.8, 0.9, 0.95, 0.98],
+            "decay": [0, 1e-4, 4e-4],
+            "beta": [3e-5, 1e-4, 3e-4],
+        },
+        tune_seeds=range(900_000, 900_050),
+    ),
+    tuned(
+        "tuned-cartpole",
+        "cartpole-atdmc",
+        {"Sarsa(λ)": "sarsa"},
+        {
+            "alpha": [0.0125, 0.025, 0.05, 0.075],
+            "lam": [0, 0.5, 0.9],
+            "decay": [0, 1e-4],
+            "beta": [1e-4, 1e-3],
+        },
+        episodes=300,
+    ),
+]

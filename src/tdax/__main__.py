@@ -1,0 +1,3 @@
+from tdax.cli import main
+
+main()

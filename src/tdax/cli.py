@@ -1,0 +1,218 @@
+"""The `tdax` command. Its modules load only once a command needs them."""
+
+import os
+import re
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tdax.errors import InputError
+
+app = typer.Typer(
+    help="Runs and judges experiments on ATDMC, GRL and your own learners.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _option(help: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
+
+
+Seeds = Annotated[str | None, _option("N for seeds 0 to N-1, or A:B for A to B-1.", "N|A:B")]
+Overwrite = Annotated[bool, _option("Discard other results in the folder.", None, "--overwrite")]
+Hosts = Annotated[int | None, _option("Share the runs among N processes.", "N")]
+Host = Annotated[int | None, _option("This process's number, from 0.", "I")]
+Coordinator = Annotated[str | None, _option("Where process 0 listens.", "ADDRESS:PORT")]
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context,
+    version: Annotated[bool, _option("Show the version.", None, "--version")] = False,
+) -> None:
+    if version or context.invoked_subcommand is None:
+        print(f"tdax {metadata.version('tdax')}" if version else context.get_help())
+        raise typer.Exit
+
+
+@app.command("list")
+def list_() -> None:
+    """Lists the studies, the agents with their settings, and the environments."""
+    from tdax import terminal
+
+    terminal.show_catalog()
+
+
+@app.command()
+def run(
+    studies: Annotated[
+        list[str], typer.Argument(metavar="STUDY...", help="A name, a group or a .py file.")
+    ],
+    seeds: Seeds = None,
+    out: Annotated[Path, _option("Writes DIR/STUDY/. By default results.", "DIR")] = Path(
+        "results"
+    ),
+    overwrite: Overwrite = False,
+    hosts: Hosts = None,
+    host: Host = None,
+    coordinator: Coordinator = None,
+) -> None:
+    """Runs studies. The same command goes on where it was stopped."""
+    chosen = _parse_seeds(seeds)
+    _join_hosts(hosts, host, coordinator)
+    from tdax import finding
+
+    found = [study for name in dict.fromkeys(studies) for study in finding.find_studies(name)]
+    _run_all([(s.replace(**chosen), out / s.name) for s in finding.distinct(found)], overwrite)
+
+
+@app.command()
+def compare(
+    env: Annotated[str, typer.Argument(metavar="ENV", help="A built-in name or a gymnax id.")],
+    agents: Annotated[
+        list[str], typer.Argument(metavar="AGENT...", help="Such as gtd2+atdmc or grl:k=0.")
+    ],
+    seeds: Seeds = None,
+    episodes: Annotated[int | None, _option("Episodes in each run.", "N")] = None,
+    steps: Annotated[int | None, _option("A budget of environment steps.", "N")] = None,
+    max_steps: Annotated[int | None, _option("Replaces an episode's time limit.", "N")] = None,
+    settings: Annotated[
+        list[str] | None, _option("Several values make a grid.", "NAME=V[,V...]", "--set")
+    ] = None,
+    out: Annotated[Path | None, _option("By default results/ENV-AGENTS.", "DIR")] = None,
+    diagnostics: Annotated[bool, _option("Record diagnostics.", None, "--diagnostics")] = False,
+    timed: Annotated[bool, _option("Run one at a time; record seconds.", None, "--timed")] = False,
+    keep_weights: Annotated[
+        bool, _option("Record trained weights.", None, "--keep-weights")
+    ] = False,
+    overwrite: Overwrite = False,
+    hosts: Hosts = None,
+    host: Host = None,
+    coordinator: Coordinator = None,
+) -> None:
+    """Compares agents on one environment."""
+    chosen = _parse_seeds(seeds)
+    _join_hosts(hosts, host, coordinator)
+    from tdax.agents import parse_value
+    from tdax.study import Study
+
+    values: dict[str, list[Any]] = {}
+    for text in settings or []:
+        name, _, given = (part.strip() for part in text.partition("="))
+        if not given or name in values:
+            raise InputError(f"write each --set once, as NAME=V or NAME=V,V, not {text!r}")
+        values[name] = [parse_value(value) for value in given.split(",")]
+    study = Study(
+        env, agents, episodes=episodes, steps=steps, max_steps=max_steps, settings=values,
+        diagnostics=diagnostics, timed=timed, keep_weights=keep_weights, **chosen,
+    )  # fmt: skip
+    name = re.sub(r"[^\w.+=]+", "-", "-".join([env, *agents]))[:100]
+    _run_all([(study, out or Path("results", name))], overwrite)
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders of results.")],
+    out: Annotated[
+        Path | None, _option("Where merged runs go. By default merged, beside the first.", "DIR")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Redraws and analyses stored runs without training. Several folders' seeds are merged."""
+    from tdax import files, terminal
+    from tdax.analysis.report import merge, write_report
+    from tdax.engine.folder import Folder
+
+    if out is None and len(folders) == 1:
+        (given,) = folders
+        inner = [] if (given / files.RUNS).exists() else sorted(given.glob(f"*/{files.RUNS}"))
+        for path in inner or folders:
+            runs, place = files.load(path), path.parent if path.is_file() else path
+            write_report(runs, place)
+            terminal.show_results(runs, place)
+        return
+    runs = merge([files.load(path) for path in folders])
+    folder = Folder(out or folders[0].parent / "merged", overwrite)
+    with folder.locked():
+        folder.claim(runs.attrs["identity"])
+        folder.save(runs)
+        write_report(runs, folder.path)
+    terminal.show_results(runs, folder.path)
+
+
+def _parse_seeds(text: str | None) -> dict[str, Any]:
+    if text is None:
+        return {}
+    try:
+        numbers = [int(part) for part in text.split(":", 1)]
+    except ValueError:
+        raise InputError(f"--seeds takes a count N or a range A:B, not {text!r}") from None
+    return {"seeds": range(*numbers) if len(numbers) == 2 else numbers[0]}
+
+
+def _join_hosts(hosts: int | None, host: int | None, coordinator: str | None) -> None:
+    """Must come before gymnax is imported, which starts JAX's backend."""
+    if hosts is None and host is None and coordinator is None:
+        return
+    if (
+        hosts is None
+        or host is None
+        or not 0 <= host < hosts
+        or not re.fullmatch(r".+:\d+", coordinator or "")
+    ):
+        raise InputError(
+            "several hosts need --hosts N, --host from 0 to N-1 and --coordinator ADDRESS:PORT"
+        )
+    import jax
+
+    # Results travel through the shared folder, so no collective needs a port of its own.
+    jax.config.update("jax_cpu_collectives_implementation", None)
+    jax.distributed.initialize(
+        coordinator,
+        hosts,
+        host,
+        coordinator_bind_address=coordinator,
+        cluster_detection_method="deactivate",
+        shutdown_timeout_seconds=7 * 24 * 3600,
+    )
+
+
+def _run_all(studies: list[tuple[Any, Path]], overwrite: bool) -> None:
+    import jax
+
+    from tdax import terminal
+
+    prepared = [study.prepare(folder, overwrite) for study, folder in studies]
+    if jax.distributed.is_initialized():
+        index, count = jax.process_index(), jax.process_count()
+        for each in prepared:
+            each.train_share(index, count)
+        jax.distributed.shutdown()  # Waits for every host.
+        if index > 0:
+            return
+    for each in prepared:
+        terminal.show_results(each.run(), each.out)
+
+
+def main() -> None:
+    try:
+        status = app(standalone_mode=False)
+    except typer.TyperException as error:
+        print(f"tdax: {error.format_message()}", file=sys.stderr)
+        sys.exit(2)
+    except Exception as error:
+        from tdax.blame import explain
+
+        if (line := explain(error)) is None or os.environ.get("TDAX_TRACEBACK"):
+            raise
+        print(f"tdax: {line}", file=sys.stderr)
+        sys.exit(2)
+    if status == 130:
+        print("tdax: stopped; the same command goes on from the finished runs", file=sys.stderr)
+    sys.exit(status)
