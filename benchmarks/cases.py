@@ -36,13 +36,15 @@ def ratio(work, against, value, ours="", theirs="", compiling=""):
     }  # fmt: skip
 
 
-def race(work, against, ours, theirs):
+def race(work, against, ours, theirs, as_time=False):
     a, b = in_turn(ours, theirs)
+    speed = a["rate"] / b["rate"]
+    result = f"{1 / speed:.2f}x the time" if as_time else f"{speed:.1f}x the speed"
     extra = f"+{ours.first - a['seconds']:.1f} s / +{max(theirs.first - b['seconds'], 0):.1f} s"
     return ratio(
         work,
         against,
-        f"{a['rate'] / b['rate']:.2f}x the speed",
+        result,
         nanoseconds(a),
         nanoseconds(b),
         extra,
@@ -124,14 +126,13 @@ LINEAR = {
 @case(1, peers=True)
 def numba(cores, peers):
     for env, (agent, size) in LINEAR.items():
-        ours, theirs = (
-            Tdax(env, f"{agent}+atdmc", **size),
-            Peer(peers, "numba_loop", env=env, **size),
-        )
-        row = race(
-            f"{agent}+atdmc, {env}, {size['seeds']:,} seeds, {cores}", "a numba loop", ours, theirs
-        )
-        yield row | {"Ratio": f"{1 / float(row['Ratio'].split('x')[0]):.2f}x the time"}
+        ours = Tdax(env, f"{agent}+atdmc", **size)
+        work = f"{agent}+atdmc, {env}, {size['seeds']:,} seeds, {cores}"
+        loops = {env: "a numba loop"}
+        if agent == "td":  # Here the generator is a third of the loop's time.
+            loops[f"{env}, xorshift"] = "the same with an inlined xorshift"
+        for loop, against in loops.items():
+            yield race(work, against, ours, Peer(peers, "numba_loop", env=loop, **size), True)
 
 
 @case(1)
@@ -264,13 +265,35 @@ def figures(cores, peers):
 
 SEEDS = 1, 10, 100, 1000
 BREADTH = [
-    *(("random-walk", agent, 100) for agent in ("td", "gtd", "gtd2", "tdc", "tdrc", "htd", "etd", "true-online-td", "lstd", "mc", "td+atdmc", "td+auto")),
-    *(("mountain-car-atdmc", agent, 50) for agent in ("sarsa", "sarsa+atdmc", "sarsa+auto", "true-online-sarsa")),
+    *(
+        ("random-walk", agent, 100)
+        for agent in (
+            "td",
+            "gtd",
+            "gtd2",
+            "tdc",
+            "tdrc",
+            "htd",
+            "etd",
+            "true-online-td",
+            "lstd",
+            "mc",
+            "td+atdmc",
+            "td+auto",
+        )
+    ),
+    *(
+        ("mountain-car-atdmc", agent, 50)
+        for agent in ("sarsa", "sarsa+atdmc", "sarsa+auto", "true-online-sarsa")
+    ),
     ("Acrobot-v1", "sarsa+atdmc", 20),
-    *(("cartpole-grl", agent, n) for agent, n in (("dqn", 30), ("grl:start_episode=1", 2), ("fast-dqn", 8))),
+    *(
+        ("cartpole-grl", agent, n)
+        for agent, n in (("dqn", 30), ("grl:start_episode=1", 2), ("fast-dqn", 8))
+    ),
     *(("Acrobot-v1", agent, 1) for agent in ("dqn", "grl:start_episode=1", "fast-dqn")),
     *(("Breakout-MinAtar", agent, 10) for agent in ("dqn", "fast-dqn")),
-]  # fmt: skip
+]
 
 
 @case(2)

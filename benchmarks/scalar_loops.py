@@ -10,7 +10,7 @@ f32 = np.float32
 
 @inlined
 def uniform(state):
-    """xorshift64*, which is quicker than numba's own generator."""
+    """xorshift64*, written out, which is quicker than numba's own generator."""
     x = state[0]
     x ^= x >> np.uint64(12)
     x ^= x << np.uint64(25)
@@ -20,38 +20,44 @@ def uniform(state):
 
 
 @inlined
+def standard(state):
+    return np.random.random()  # noqa: NPY002 (in compiled code this is numba's own generator)
+
+
+@inlined
 def generator(seed):
     return np.full(1, np.uint64(seed + 1) * np.uint64(0x9E3779B97F4A7C15), np.uint64)
 
 
-def prediction(X, successors, rewards, rho, truth, start, end, alpha, beta, lam):
+def prediction(uniform, X, successors, rewards, rho, truth, start, end, alpha, beta, lam):
     X, rewards, rho, truth = (np.asarray(a, f32) for a in (X, rewards, rho, truth))
     X[end] = 0
-    (S, d), alpha, beta, lam = X.shape, f32(alpha), f32(beta), f32(lam)
+    S, d = X.shape
+    projected = np.eye(d, dtype=f32) + f32(0.1)  # Any matrix costs what the RMSPBE's does.
 
     @compiled
-    def run(seeds, episodes):
-        steps, rmse = np.zeros((seeds, episodes)), np.zeros((seeds, episodes))
+    def run(seeds, episodes, alpha, beta, gamma, lam):
+        steps, returns, rmse, rmspbe = np.zeros((4, seeds, episodes), f32)
         for seed in range(seeds):
             random, w = generator(seed), np.zeros(d, f32)
             e, Z, C = np.zeros(d, f32), np.zeros(d, f32), np.zeros(d, f32)
             for episode in range(episodes):
-                s, count = start, 0
+                s, count, total = start, 0, f32(0)
                 while s != end:
                     a = int(uniform(random) < 0.5)
                     after, r, ratio = successors[s, a], rewards[s, a], rho[a]
                     delta, v = r, f32(0)
                     for i in range(d):
-                        delta += w[i] * (X[after, i] - X[s, i])
+                        delta += w[i] * (gamma * X[after, i] - X[s, i])
                     for i in range(d):
-                        e[i] = ratio * (lam * e[i] + X[s, i])
+                        e[i] = ratio * (gamma * lam * e[i] + X[s, i])
                         w[i] += alpha * delta * e[i]
                         v += w[i] * X[s, i]
                     for i in range(d):
-                        new = ratio * (Z[i] + X[s, i])
-                        C[i] += r * new - v * (new - Z[i])
+                        new = ratio * (gamma * Z[i] + X[s, i])
+                        C[i] += r * new - v * (new - gamma * Z[i])
                         Z[i] = new
-                    s, count = after, count + 1
+                    s, count, total = after, count + 1, total + r
                 for i in range(d):
                     w[i] += beta * C[i]
                     e[i] = Z[i] = C[i] = 0
@@ -62,9 +68,16 @@ def prediction(X, successors, rewards, rho, truth, start, end, alpha, beta, lam)
                         error += w[i] * X[s, i]
                     squares += error * error
                 steps[seed, episode], rmse[seed, episode] = count, np.sqrt(squares / (S - 1))
-        return steps, rmse
+                squares = f32(0)
+                for row in range(d):
+                    error = -truth[row]
+                    for i in range(d):
+                        error += w[i] * projected[row, i]
+                    squares += error * error
+                returns[seed, episode], rmspbe[seed, episode] = total, np.sqrt(squares)
+        return steps, returns, rmse, rmspbe
 
-    return lambda seeds, episodes: run(seeds, episodes)[0]
+    return lambda seeds, episodes: run(seeds, episodes, *map(f32, (alpha, beta, 1, lam)))[0]
 
 
 @inlined
@@ -179,15 +192,19 @@ def control(reset, step, low, high, n, tiles, actions, limit, alpha, beta, gamma
 
 
 chain, walk = np.arange(13)[:, None], np.arange(11)[:, None]
+BOYAN = (
+    np.maximum(1 - abs(chain - [12, 8, 4, 0]) / 4, 0), np.maximum(chain - [1, 2], 0),
+    np.where(chain == [1, 1], -2, -3), [1, 1], -2 * chain[:, 0], 12, 0, 0.5, 0.1, 0,
+)  # fmt: skip
+WALK = (
+    np.tri(11, 10) / np.sqrt(walk + 1), np.clip(walk + [-1, 1], 0, 10),
+    walk + [-1, 1] == 10, [0.8, 1.2], walk[:, 0] < 10, 0, 10, 0.01, 0.001, 0.6,
+)  # fmt: skip
 LOOPS = {
-    "boyan-chain": prediction(
-        np.maximum(1 - abs(chain - [12, 8, 4, 0]) / 4, 0), np.maximum(chain - [1, 2], 0),
-        np.where(chain == [1, 1], -2, -3), [1, 1], -2 * chain[:, 0], 12, 0, 0.5, 0.1, 0,
-    ),
-    "random-walk": prediction(
-        np.tri(11, 10) / np.sqrt(walk + 1), np.clip(walk + [-1, 1], 0, 10),
-        walk + [-1, 1] == 10, [0.8, 1.2], walk[:, 0] < 10, 0, 10, 0.01, 0.001, 0.6,
-    ),
+    "boyan-chain": prediction(standard, *BOYAN),
+    "random-walk": prediction(standard, *WALK),
+    "boyan-chain, xorshift": prediction(uniform, *BOYAN),
+    "random-walk, xorshift": prediction(uniform, *WALK),
     "cartpole-atdmc": control(
         cartpole_reset, cartpole_step, [-2.4, -2, -0.21, -1.5], [2.4, 2, 0.21, 1.5],
         16, 4, 2, 200, 0.025, 5e-4, 0.99, 0, 0.08,

@@ -1,4 +1,4 @@
-"""Figure 1: with zero weights and positive rewards, the TD target drifts and the return does not."""
+"""Figure 1: from zero weights, the TD target drifts and the return does not."""
 
 import numpy as np
 

@@ -14,7 +14,7 @@ study = Study(
     name="atdmc-fig4",
     title="On-policy prediction on the Boyan chain",
     seeds=100,
-    figure=Curves("rmse", log=True),
+    figure=Curves("rmse", log=True, log_x=True),
     claims=[
         claim
         for label in LEARNERS

@@ -13,7 +13,7 @@ study = Study(
     title="GRL on CartPole, by the episode at which generation starts",
     episodes=150,
     settings={"learning_rate": [0.001, 0.01], "start_episode": STARTS},
-    figure=Curves("episode_return", panels="learning_rate"),
+    figure=Curves("episode_return", panels="learning_rate", smooth=10),
     claims=[
         *earlier_is_better(
             "cartpole-grl", "57 against 85", "46 s against 69 s", learning_rate=0.001

@@ -48,14 +48,14 @@ class Agent(Settings):
     def step(
         self, state: Any, seen: Experience, noise: Any, active: Flag
     ) -> tuple[Any, jax.Array, jax.Array]:
-        """Learns from a step; gives the state, the next action and a value to test for divergence.
+        """Learns from a step. Gives the state, the next action and the largest value seen.
 
         The state must not change unless `active`.
         """
         raise NotImplementedError
 
     def end(self, state: Any, episodes: jax.Array, key: jax.Array) -> tuple[Any, Report]:
-        """Closes an episode, of which `episodes` have now ended, and gives the scalars in `reports`."""
+        """Closes episode number `episodes`, from 1, and gives the scalars named in `reports`."""
         return state, {}
 
     def diagnose(self, state: Any, key: jax.Array) -> Report:

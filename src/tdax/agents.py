@@ -96,7 +96,7 @@ def bind(method: Method, problem: Problem) -> Agent:
 
 def family_and_variant(method: Method) -> tuple[str, str]:
     """The name of the method inside all wrappers, and those of the wrappers, joined by `+`."""
-    wrappers = []
+    wrappers: list[str] = []
     while isinstance(method, Wrapper):
         wrappers.insert(0, type(method).__name__.lower())
         method = method.learner

@@ -99,7 +99,7 @@ def _check(field: dataclasses.Field[Any], value: Any) -> None:
     elif kind is str:
         if not isinstance(value, str):
             raise InputError(f"{name} must be a name, not {value!r}")
-    elif "low" in field.metadata and not issubclass(kind, float):
+    elif "low" in field.metadata and field.type is not float:
         if field.type not in (int, int | None):
             raise InputError(f"{name} takes a Python object, not {value!r}; set it from Python")
         check_count(name, value, field.metadata["low"])

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import platform
@@ -20,6 +21,7 @@ from tdax import files
 from tdax.agents import parse_agent
 from tdax.analysis import report
 from tdax.analysis.claims import Claim
+from tdax.analysis.curves import STEP_BINS
 from tdax.analysis.figures import Curves, Figure, HeatMap, Sensitivity
 from tdax.analysis.scores import Convergence, Mean, Score
 from tdax.engine import scheduler
@@ -133,7 +135,7 @@ class Prepared:
             len(self._seeds),
             study.lanes,
         )
-        self._analysis = _analysis(study, self._problem, self._plan)
+        self._analysis = _analysis(study, self._problem, self._plan, self._protocol.episodes)
         self._identity = json.dumps([study.name, self._problem.name, sorted(self._agents)])
         self._tuning = self._prepare_tuning() if study.tune else None
         if out is not None:
@@ -144,7 +146,7 @@ class Prepared:
         if max(seeds.start, self._seeds.start) < min(seeds.stop, self._seeds.stop):
             raise InputError("tune_seeds overlap seeds; tune on some seeds and report on others")
         if study.tune.keys() & study.settings.keys() or split_settings(study.settings)[1]:
-            raise InputError("a tuned study cannot also sweep or fix a tuned setting; remove one")
+            raise InputError("beside tune, settings must be other ones, with one value each")
         tuning = Study(
             self._problem, self._agents, name=study.name, seeds=seeds, episodes=study.episodes,
             steps=study.steps, settings={**study.settings, **study.tune}, score=self._analysis.score,
@@ -181,7 +183,8 @@ class Prepared:
     def train_share(self, index: int, count: int) -> None:
         """Stores every `count`-th seed from `index` on, for a later `run` to gather."""
         if self._tuning:
-            return self._tuning.train_share(index, count)
+            self._tuning.train_share(index, count)
+            return
         assert self.out is not None
         folder = Folder(self.out, self._overwrite)
         folder.claim(self._identity)
@@ -190,7 +193,7 @@ class Prepared:
     def run(self, draw: bool = True) -> xr.Dataset:
         if self._tuning:
             return self._tuned(self._tuning).run()
-        folder = self.out and Folder(self.out, self._overwrite)
+        folder = Folder(self.out, self._overwrite) if self.out else None
         with folder.locked() if folder else contextlib.nullcontext():
             if folder:
                 folder.claim(self._identity)
@@ -207,7 +210,6 @@ class Prepared:
 
     def _attributes(self) -> dict[str, Any]:
         study, problem, device = self.study, self._problem, jax.local_devices()[0]
-        packages = "tdax", "jax", "jaxlib", "flax", "optax", "gymnax", "numpy"
         return {
             "format_version": files.FORMAT_VERSION,
             "identity": self._identity,
@@ -220,9 +222,15 @@ class Prepared:
             "episode_limit": self._protocol.episodes % NO_BUDGET,
             "settings": self._plan.settings,
             "analysis": msgspec.json.encode(self._analysis, enc_hook=np.generic.item).decode(),
-            "versions": json.dumps({name: metadata.version(name) for name in packages}),
+            "versions": _versions(),
             "device": f"{device.device_kind} ({platform.machine()})",
         }
+
+
+@functools.cache
+def _versions() -> str:
+    packages = "tdax", "jax", "jaxlib", "flax", "optax", "gymnax", "numpy"
+    return json.dumps({name: metadata.version(name) for name in packages})
 
 
 def _seed_range(seeds: int | range) -> range:
@@ -245,7 +253,7 @@ def _protocol(study: Study, problem: Problem) -> Protocol:
     return Protocol(int(study.episodes or usual), int(study.steps or NO_BUDGET), *flags)
 
 
-def _analysis(study: Study, problem: Problem, plan: Plan) -> report.Analysis:
+def _analysis(study: Study, problem: Problem, plan: Plan, episodes: int) -> report.Analysis:
     predicts, grid = "rmse" in plan.variables, [str(dim) for dim in plan.cells.dims[1:]]
     score: Score = Mean("rmse" if predicts else "episode_return")
     if problem.name in PAPER_SCORES and not study.steps:
@@ -256,10 +264,16 @@ def _analysis(study: Study, problem: Problem, plan: Plan) -> report.Analysis:
         figure = Sensitivity(grid[0], log=predicts) if len(grid) == 1 else HeatMap(*grid[:2])
     analysis = report.Analysis(study.score or score, study.figure or figure, list(study.claims))
     needed = analysis.score.variables() | analysis.figure.variables()
+    scores = [analysis.score]
     for claim in analysis.claims:
         needed |= claim.variables() - {"seconds"}
         for arm in claim.arms():
             arm.pick(plan.cells)
+            scores.append(arm.score or analysis.score)
+    length = STEP_BINS if study.steps else episodes
+    for each in scores:
+        if isinstance(each, Mean) and not 1 <= each.first <= min(each.last or length, length):
+            raise InputError(f"a score starts at episode {each.first}; use one from 1 to {length}")
     for name in needed - plan.variables:
         problem_text = unknown("variable", name, sorted(plan.variables))
         raise InputError(f"{problem_text} (timed=True and diagnostics=True record more)")

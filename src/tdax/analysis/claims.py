@@ -91,15 +91,15 @@ def judge(claims: list[Claim], runs: xr.Dataset, score: Score) -> pd.DataFrame:
             if (chosen := arm.score or score) not in scores:
                 scores[chosen] = ranked(chosen, runs)
             sides.append(arm.pick(scores[chosen]).values.reshape(-1, runs.sizes["seed"]).mean(0))
-        a, b = sides if len(sides) == 2 else (sides[0], claim.b)
-        gap = estimate(a - claim.factor * b)
+        sides.append(claim.b)  # Used if it is a number.
+        gap = estimate(sides[0] - claim.factor * sides[1])
         low, high = {"<": (-np.inf, 0), ">": (0, np.inf), "~": (-claim.margin, claim.margin)}[
             claim.relation
         ]
-        # The claim is that the gap lies between the two; twice the one-sided p allows either verdict.
+        # The claim puts the gap between the two. Either verdict may follow, so p is doubled.
         p_inside = max(gap.p_above(low), 1 - gap.p_above(high))
         verdict, p = ("holds", p_inside) if p_inside < 0.5 else ("fails", 1 - p_inside)
         numbers = map(float, (gap.mean, *gap.interval()))
-        rows.append((claim.text, claim.paper, *numbers, int(gap.count), verdict, 2 * float(p)))
+        rows.append((claim.text, claim.paper, *numbers, int(gap.n), verdict, 2 * float(p)))
     table = pd.DataFrame(rows, columns=[*COLUMNS, "p"])
     return table.assign(verdict=table.verdict.where(holm(table.p) < 0.05, "inconclusive"))

@@ -13,6 +13,7 @@ class Curves(Spec, frozen=True):
         against: `"episode"` or `"step"`. Steps by default if they were the budget.
         panels: A swept setting, or `"family"`, whose values get a panel each.
         log: Whether the vertical axis is logarithmic.
+        log_x: Likewise the horizontal one.
         smooth: Each run is averaged over this many episodes first.
     """
 
@@ -20,13 +21,14 @@ class Curves(Spec, frozen=True):
     against: Literal["episode", "step"] | None = None
     panels: str | None = None
     log: bool = False
+    log_x: bool = False
     smooth: int = 1
 
     def variables(self) -> set[str]:
         return {self.variable} if isinstance(self.variable, str) else set(self.variable)
 
     def swept(self) -> set[str]:
-        return {self.panels} - {"family", None}  # type: ignore[return-value]
+        return {self.panels} - {"family"} if self.panels else set()
 
 
 class Sensitivity(Spec, frozen=True):

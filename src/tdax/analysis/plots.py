@@ -1,5 +1,6 @@
 """Draws figures: the mean over seeds, its 95% band, and any diverged runs."""
 
+from collections import Counter
 from typing import Any
 
 import matplotlib
@@ -20,13 +21,16 @@ _MOST_POINTS = 2000
 
 def draw(runs: xr.Dataset, kind: figures.Figure, score: Score) -> Figure:
     with matplotlib.rc_context(style.settings()):
-        note = f"mean of {runs.sizes['seed']:,} seeds"
-        if isinstance(kind, figures.HeatMap):
-            figure = _heat_map(runs, kind, score)
-        else:
-            curves = isinstance(kind, figures.Curves)
-            figure = _curves(runs, kind) if curves else _sensitivity(runs, kind, score)  # type: ignore[arg-type]
-            note += ", with its 95% band" * (runs.sizes["seed"] > 1)
+        seeds = runs.sizes["seed"]
+        note = f"mean of {seeds:,} seeds" if seeds > 1 else "one seed"
+        band = ", with its 95% band" * (seeds > 1)
+        match kind:
+            case figures.Curves():
+                figure, note = _curves(runs, kind), note + band
+            case figures.Sensitivity():
+                figure, note = _sensitivity(runs, kind, score), note + band
+            case figures.HeatMap():
+                figure = _heat_map(runs, kind, score)
         figure.suptitle(plain(f"{runs.attrs['title']}\n({note})"), fontsize=10, wrap=True)
     return figure
 
@@ -42,111 +46,108 @@ def _band(axes: Axes, x: np.ndarray, values: np.ndarray, line: style.Line, **loo
     return axes.plot(x, mean.mean, color=line.colour, linestyle=line.dash, **look)[0]
 
 
-def _legend(owner: Any, entries: dict[str, Any], **place: Any) -> None:
-    owner.legend(list(entries.values()), [plain(label) for label in entries], **place)
-
-
-def _legend_below(figure: Figure, entries: dict[str, Any]) -> None:
-    longest = max(map(len, entries))
-    columns = int(np.clip(figure.get_figwidth() * 14.5 // (longest + 9), 1, 4))
-    rows = -(-len(entries) // columns)
-    figure.set_figheight(figure.get_figheight() + 0.19 * (rows - 1))
-    _legend(figure, entries, loc="outside lower center", ncols=-(-len(entries) // rows))
+def _groups(runs: xr.Dataset, panels: str | None) -> dict[str, dict[str, Any]]:
+    """What each panel selects, by its title."""
+    if panels == "family":
+        families = runs.family.values
+        return {f: {"agent": runs.agent.values[families == f]} for f in dict.fromkeys(families)}
+    if panels:
+        return {f"{panels} = {show(v)}": {panels: v} for v in runs[panels].values.tolist()}
+    return {"": {}}
 
 
 def _curves(runs: xr.Dataset, kind: figures.Curves) -> Figure:
     variables = [kind.variable] if isinstance(kind.variable, str) else kind.variable
-    groups: dict[str, dict[str, Any]] = {"": {}}
-    if kind.panels == "family":
-        families = dict.fromkeys(runs.family.values)
-        members = [runs.agent.values[runs.family.values == family] for family in families]
-        groups = {str(labels[0]): {"agent": labels} for labels in members}
-    elif kind.panels:
-        groups = {
-            f"{kind.panels} = {show(v)}": {kind.panels: v}
-            for v in runs[kind.panels].values.tolist()
-        }
-    figure, panels = style.panels(len(variables) * len(groups), sharey=len(variables) == 1)
-    free, entries = iter(panels), {}
+    groups = _groups(runs, kind.panels)
+    shared = len(variables) == 1 and kind.panels != "family"
+    figure, panels = style.panels(len(variables) * len(groups), sharey=shared)
+    free, entries = iter(panels), dict[str, Any]()
     for variable in variables:
-        values = curve(runs, variable, kind.against)
+        values, name = curve(runs, variable, kind.against), _capital(name_of(variable))
         axis = str(values.dims[-1])
         if kind.smooth > 1:
-            values = (
-                values.rolling({axis: kind.smooth}, min_periods=1).mean().where(values.notnull())
-            )
+            smoothed = values.rolling({axis: kind.smooth}, min_periods=1).mean()
+            values, name = smoothed.where(values.notnull()), f"{name} (mean of last {kind.smooth})"
         values = values[..., :: 1 + values.sizes[axis] // _MOST_POINTS]
         for title, where in groups.items():
-            axes, own = next(free), {}
-            axes.set_yscale("log" if kind.log and (values > 0).any() else "linear")
-            for line in style.lines(runs.fingerprint.sel(where)):
-                at = where | line.at
-                diverged, shown = runs.diverged.sel(at).values, values.sel(at).values
-                # Where only some runs have got to, their mean would be a biased one.
-                shown = np.where(np.isnan(shown[~diverged]).any(0), np.nan, shown)
-                note = f" ({diverged.sum()}/{len(diverged)} diverged)" * bool(diverged.any())
-                marker = "o" if shown.shape[1] == 1 else None
-                own[line.label + note] = _band(
-                    axes, values[axis].values, shown, line, marker=marker
-                )
-            name = name_of(variable) + f" (mean of last {kind.smooth})" * (kind.smooth > 1)
-            axes.set(xlabel="Episode" if axis == "episode" else "Environment steps")
-            axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-            axes.xaxis.set_major_formatter(
-                ticker.EngFormatter(sep="") if axis == "step" else "{x:,.0f}"
-            )
-            axes.margins(x=0.01)
-            if axes.get_subplotspec().is_first_col() or len(variables) > 1:  # type: ignore[union-attr]
-                axes.set_ylabel(plain(_capital(name)))
-            if kind.panels == "family":
-                _legend(axes, own, fontsize=8)
+            axes = next(free)
+            own = _draw_lines(axes, runs.sel(where), values.sel(where), kind)
+            axes.set_ylabel(plain(name) if axes is panels[0] or not shared else "")
+            # Panels share a legend unless their lines, or their counts of diverged runs, differ.
+            if kind.panels == "family" or (kind.panels and runs.diverged.any()):
+                style.legend(axes, own, fontsize=7.5)
             else:
-                axes.set_title(plain(title))
                 entries |= own
+            axes.set_title(plain(title) * (kind.panels != "family"))
     if entries:
-        _legend_below(figure, entries)
+        style.legend_below(figure, entries)
     return figure
+
+
+def _draw_lines(
+    axes: Axes, runs: xr.Dataset, values: xr.DataArray, kind: figures.Curves
+) -> dict[str, Any]:
+    x, entries = values[values.dims[-1]], {}
+    axes.set_yscale("log" if kind.log and (values > 0).any() else "linear")
+    for line in style.lines(runs.fingerprint):
+        diverged, shown = runs.diverged.sel(line.at).values, values.sel(line.at).values
+        # Where only some runs have got to, their mean would be a biased one.
+        shown = np.where(np.isnan(shown[~diverged]).any(0), np.nan, shown)
+        note = f" ({diverged.sum()}/{len(diverged)} diverged)" * bool(diverged.any())
+        marker = "o" if len(x) == 1 else None
+        entries[line.label + note] = _band(axes, x.values, shown, line, marker=marker)
+    axes.set_xlabel("Episode" if x.name == "episode" else "Environment steps")
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    if kind.log_x:
+        axes.set_xscale("log")
+    axes.xaxis.set_major_formatter(ticker.EngFormatter(sep="") if x.name == "step" else "{x:,.0f}")
+    axes.margins(x=0.01)
+    style.number_log_axis(axes)
+    return entries
 
 
 def _sensitivity(runs: xr.Dataset, kind: figures.Sensitivity, score: Score) -> Figure:
     figure, (axes,) = style.panels(1)
-    runs = runs.sortby(kind.setting) if runs[kind.setting].dtype.kind in "if" else runs
+    numeric = runs[kind.setting].dtype.kind in "if"
+    runs = runs.sortby(kind.setting) if numeric else runs
     scores, values = score(runs), runs[kind.setting].values
-    x = values * kind.scale if values.dtype.kind in "if" else np.arange(len(values))
-    axes.set_yscale("log" if kind.log else "linear")
-    entries, crosses = {}, {}
-    lines = style.lines(runs.fingerprint.isel({kind.setting: -1}, drop=True))
-    for number, line in enumerate(lines):
+    x = values * kind.scale if numeric else np.arange(len(values))
+    axes.set_yscale("log" if kind.log and (scores > 0).any() else "linear")
+    entries, crosses = {}, Counter[float]()
+    for number, line in enumerate(
+        style.lines(runs.fingerprint.isel({kind.setting: -1}, drop=True))
+    ):
         table = scores.sel(line.at).transpose("seed", kind.setting).values
-        marker = "osD^vP*"[number % 7]
-        entries[line.label] = _band(axes, x, table, line, marker=marker, markersize=4)
+        entries[line.label] = _band(axes, x, table, line, marker="osD^vP*"[number % 7], ms=4)
         diverged = runs.diverged.sel(line.at).sum("seed").values
         for place, count in zip(x[diverged > 0], diverged[diverged > 0], strict=True):
-            crosses[place] = crosses.get(place, 0) + 1
+            crosses[place] += 1
             axes.annotate(
-                f"\N{MULTIPLICATION SIGN}{count}", (place, 1), (0, 11 * crosses[place] - 8),
-                ("data", "axes fraction"), "offset points", color=line.colour, ha="center",
+                f"×{count}", (place, 1), (0, 11 * crosses[place] - 8), ("data", "axes fraction"),
+                "offset points", color=line.colour, ha="center",
             )  # fmt: skip
-    if values.dtype.kind not in "if":
+    if not numeric:
         axes.set_xticks(x, map(plain, values))
-    elif (positive := x[x > 0]).size and positive.max() > 20 * positive.min():
-        if (x > 0).all():
-            axes.set_xscale("log")
-        else:
-            axes.set_xscale("symlog", linthresh=positive.min(), linscale=0.4)
-        if len(x) <= 10:
-            axes.set_xticks(x, [f"{value:g}" for value in x])
-            axes.xaxis.set_minor_locator(ticker.NullLocator())
+    elif x.min() >= 0 and x.max() > 20 * (least := x[x > 0].min()):
+        axes.set_xscale("symlog", linthresh=least, linscale=0.4)
+        axes.set_xticks(ticks := x[:: 1 + len(x) // 10], [f"{value:g}" for value in ticks])
     axes.update_datalim([(x.min(), 1), (x.max(), 1)], updatey=False)
     axes.autoscale_view()
-    name = (
-        kind.setting
-        if kind.scale == 1
-        else f"{kind.scale:g} \N{MULTIPLICATION SIGN} {kind.setting}"
-    )
-    name += " (\N{MULTIPLICATION SIGN}n above: n runs diverged)" * bool(crosses)
+    # The scale follows the settings that did not diverge, or it would hide all that they show.
+    sound = np.array(estimate(scores.where(~runs.diverged.any("seed")).values).interval())
+    if (
+        crosses
+        and not kind.log
+        and np.isfinite(sound).any()
+        and np.nanmin(sound) < np.nanmax(sound)
+    ):
+        low, high = np.nanmin(sound), np.nanmax(sound)
+        axes.set_ylim(low - 0.1 * (high - low), high + 0.1 * (high - low))
+    style.number_log_axis(axes)
+    name = kind.setting if kind.scale == 1 else f"{kind.scale:g} × {kind.setting}"
+    name += " (×n above: n runs diverged)" * bool(crosses)
     axes.set(xlabel=plain(name), ylabel=plain(_capital(score.label(runs))))
-    _legend_below(figure, entries)
+    style.legend_below(figure, entries)
     return figure
 
 
@@ -167,7 +168,7 @@ def _heat_map(runs: xr.Dataset, kind: figures.HeatMap, score: Score) -> Figure:
         )
         for (row, column), value in np.ndenumerate(table if table.size <= 100 else []):
             text = [f"{value:.3g}"] * bool(np.isfinite(value))
-            text += [f"\N{MULTIPLICATION SIGN}{lost[row, column]}"] * bool(lost[row, column])
+            text += [f"×{lost[row, column]}"] * bool(lost[row, column])
             dark = np.isfinite(value) and image.to_rgba(value)[1] < 0.6
             axes.text(
                 column,
@@ -184,7 +185,7 @@ def _heat_map(runs: xr.Dataset, kind: figures.HeatMap, score: Score) -> Figure:
             axis.set_ticks(range(0, len(labels), every), labels[::every])
             axis.set_label_text(plain(name))
         axes.set_title(plain(line.label))
-    note = "\n(\N{MULTIPLICATION SIGN}n: n runs diverged)" * bool(diverged.any())
+    note = "\n(×n: n runs diverged)" * bool(diverged.any())
     figure.colorbar(image, ax=panels, label=plain(_capital(score.label(runs)) + note))
     return figure
 

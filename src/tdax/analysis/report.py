@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import msgspec
@@ -41,7 +42,7 @@ def summarise(runs: xr.Dataset, score: Score | None = None) -> pd.DataFrame:
     score = score or Analysis.of(runs).score
     scores = score(runs)
     mean, gap = estimate(scores.values), estimate(scores.values - scores.values[:1])
-    partial = gap.count < runs.sizes["seed"]
+    partial = gap.n < runs.sizes["seed"]
     partial[0] = True
     columns = {"mean": mean.mean, **dict(zip(("low", "high"), mean.interval(), strict=True))}
     names = "difference", "difference_low", "difference_high"
@@ -63,7 +64,7 @@ def summarise(runs: xr.Dataset, score: Score | None = None) -> pd.DataFrame:
     return table.reset_index()
 
 
-def best_cells(runs: xr.Dataset, score: Score) -> dict[str, dict[str, object]]:
+def best_cells(runs: xr.Dataset, score: Score) -> dict[str, dict[str, Any]]:
     """For each agent, the swept values with the best mean score on all the seeds of `runs`."""
     loss = ranked(score, runs).mean("seed") * (-1 if score.higher_is_better(runs) else 1)
     chosen = {}

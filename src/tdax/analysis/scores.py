@@ -46,12 +46,16 @@ class Mean(Spec, frozen=True):
 
     def __call__(self, runs: xr.Dataset) -> xr.DataArray:
         values = self.span(runs)
-        scores = (values**self.power).mean(values.dims[-1], dtype=np.float64)
-        return scores.where(~(runs.diverged & values.isnull().any(values.dims[-1])))
+        axis = str(values.dims[-1])
+        scores = (values**self.power).mean(axis, dtype=np.float64)
+        return scores.where(~(runs.diverged & values.isnull().any(axis)))
 
 
 class Fluctuation(Mean, frozen=True):
-    """The mean absolute change of `variable` from one episode to the next."""
+    """The mean absolute change of `variable` from one episode to the next.
+
+    A diverged run takes the largest that any run has.
+    """
 
     def label(self, runs: xr.Dataset) -> str:
         return super().label(runs).replace("mean", "fluctuation of")
@@ -61,14 +65,15 @@ class Fluctuation(Mean, frozen=True):
 
     def __call__(self, runs: xr.Dataset) -> xr.DataArray:
         values = self.span(runs)
-        axis = values.dims[-1]
-        return abs(values.diff(axis)).mean(axis, dtype=np.float64).where(~runs.diverged)
+        axis = str(values.dims[-1])
+        scores = abs(values.diff(axis)).mean(axis, dtype=np.float64)
+        return scores.where(~runs.diverged, scores.max())
 
 
 class Convergence(Spec, frozen=True):
     """The `cost` until the mean steps of the last `window` episodes lie from `low` to `high`.
 
-    A run that never gets there, or diverges, is censored at the limit: all the episodes,
+    A run that never gets there, or ever diverges, is censored at the limit: all the episodes,
     or the most steps or seconds that any run of its agent and settings spent.
     """
 

@@ -12,18 +12,18 @@ class Estimate(NamedTuple):
 
     mean: np.ndarray
     error: np.ndarray
-    count: np.ndarray
+    n: np.ndarray
 
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
         """Student's 95% interval. NaN for fewer than two values."""
-        half = stats.t.ppf(0.975, self.count - 1) * self.error
+        half = stats.t.ppf(0.975, self.n - 1) * self.error
         return self.mean - half, self.mean + half
 
     def p_above(self, value: float) -> np.ndarray:
         """The one-sided p-value for a true mean above `value`."""
         with np.errstate(divide="ignore", invalid="ignore"):
             t = np.where(self.mean == value, 0, (self.mean - value) / self.error)
-        return np.nan_to_num(stats.t.sf(t, self.count - 1), nan=0.5)
+        return np.nan_to_num(stats.t.sf(t, self.n - 1), nan=0.5)
 
 
 def estimate(values: ArrayLike, axis: int = -1) -> Estimate:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from matplotlib import colormaps, font_manager
+from matplotlib import colormaps, font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -30,6 +30,7 @@ def settings() -> Any:
         "axes.titlesize": 9.5,
         "axes.spines.top": False,
         "axes.spines.right": False,
+        "axes.axisbelow": True,
         "grid.color": "0.92",
         "legend.frameon": False,
         "legend.handlelength": 2.8,
@@ -50,12 +51,33 @@ def show(value: Any) -> str:
 def panels(count: int, **shared: Any) -> tuple[Figure, list[Axes]]:
     columns = count if count <= 3 else math.ceil(math.sqrt(count))
     rows = math.ceil(count / columns)
-    size = (6.0, 4.2) if count == 1 else (max(7.2, 3.2 * columns), 2.7 * rows + 1.1)
+    size = (6.4, 4.3) if count == 1 else (max(7.2, 3.2 * columns), 2.7 * rows + 1.1)
     figure = Figure(size, layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]
+
+
+def number_log_axis(axes: Axes) -> None:
+    """Labels a short logarithmic vertical axis with 1, 2, 5, 10 in place of powers."""
+    low, high = axes.get_ylim()
+    if axes.get_yscale() == "log" and high < 500 * low:
+        axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(ticker.NullFormatter())
+
+
+def legend(owner: Axes | Figure, entries: dict[str, Any], **place: Any) -> None:
+    owner.legend(list(entries.values()), [plain(label) for label in entries], **place)
+
+
+def legend_below(figure: Figure, entries: dict[str, Any]) -> None:
+    """As many columns as fit, in a figure that grows to hold the rows."""
+    columns = int(np.clip(figure.get_figwidth() * 14.5 // (max(map(len, entries)) + 8), 1, 4))
+    rows = -(-len(entries) // columns)
+    figure.set_figheight(figure.get_figheight() + 0.19 * (rows - 1))
+    legend(figure, entries, loc="outside lower center", ncols=-(-len(entries) // rows))
 
 
 class Line(NamedTuple):

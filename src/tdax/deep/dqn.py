@@ -160,13 +160,16 @@ class DQN(Agent):
 
         def update(learned: tuple[Any, ...], bits: jax.Array) -> tuple[tuple[Any, ...], None]:
             q, target, count = learned
-            q = q.descend(self.loss(DQNState(*learned, *state[3:]), bits), self._optimizer)
+            q = q.descend(
+                self.loss(DQNState(q, target, count, state.pool, state.extra), bits),
+                self._optimizer,
+            )
             if target is not None:
                 target = keep((count + 1) % self.target_period == 0, q.params, target)
             return (q, target, count + 1), None
 
         learned = keep(active, jax.lax.scan(update, state[:3], noise[1])[0], state[:3])
-        state = DQNState(*learned, *state[3:])
+        state = DQNState._make((*learned, state.pool, state.extra))
         values = self.values(self.weights(state), seen.next_obs)
         return state, epsilon_greedy(values, self.epsilon, noise[0]), abs(values).max()
 

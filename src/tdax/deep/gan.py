@@ -20,8 +20,7 @@ _LOUD = 3.0  # Lifts the conditions above the noise, so that a rare flag is heed
 _CERTAIN = 15.0  # The logit of a flag that the generator was told.
 
 
-@struct.dataclass
-class GANState:
+class GANState(struct.PyTreeNode):
     generator: Trained
     discriminator: Trained
     rru: Trained
@@ -69,7 +68,7 @@ class GAN(Settings):
     def _adam(self, rate: Any, b1: float = 0.5) -> optax.GradientTransformation:
         return optax.adam(rate, b1=b1)
 
-    def _apply(self, params: Params, outputs: int, *inputs: jax.Array) -> jax.Array:
+    def _apply(self, params: Params, outputs: int, *inputs: jax.Array) -> Any:
         return MLP(outputs, self.gan_width, leak=0.2).apply(params, jnp.concatenate(inputs, 1))
 
     def start(self, key: jax.Array, obs_shape: tuple[int, ...], actions: int) -> GANState:

@@ -23,8 +23,7 @@ class Batch(NamedTuple):
     terminated: jax.Array
 
 
-@struct.dataclass
-class Pool:
+class Pool(struct.PyTreeNode):
     """A ring of transitions, each packed in one row so that sampling is one gather."""
 
     rows: jax.Array

@@ -14,7 +14,7 @@ _PER_RUN = {"diverged": (), "weights": ("weight",)}
 def assemble(
     fingerprints: xr.DataArray, seeds: range, episodes: int | None, finished: Iterable[Finished]
 ) -> xr.Dataset:
-    """Lays runs out by the cells of `fingerprints`. With no `episodes`, the longest run sets them."""
+    """Lays runs out by the cells of `fingerprints`, over `episodes` or else the longest run's."""
     cells = defaultdict(list)
     for cell, fingerprint in np.ndenumerate(fingerprints.values):
         cells[fingerprint].append(cell)
@@ -31,7 +31,7 @@ def assemble(
     arrays = {
         name: np.full(
             (*fingerprints.shape, len(seeds), *(sizes[dim] for dim in dims)),
-            False if dtype == bool else np.nan,
+            False if dtype.kind == "b" else np.nan,
             dtype,
         )
         for name, (dims, dtype) in sorted(layouts.items())

@@ -20,6 +20,7 @@ from jax.extend import core
 from jax.interpreters import mlir
 
 _COMPILER_OPTIONS = {
+    "xla_cpu_copy_insertion_use_region_analysis": True,
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_cpu_prefer_vector_width": 512,
@@ -170,7 +171,7 @@ def _scatter(combine: Callable[..., jax.Array], unroll: int) -> Callable[..., ja
     return scatter
 
 
-def _replacement(original: core.Primitive, function: Callable[..., jax.Array]) -> core.Primitive:
+def _replacement(original: core.Primitive, function: Any) -> core.Primitive:
     primitive = core.Primitive(f"kernel_{original.name}")
     primitive.def_effectful_abstract_eval(original.abstract_eval)
     mlir.register_lowering(primitive, mlir.lower_fun(function, multiple_results=False))

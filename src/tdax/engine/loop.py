@@ -10,41 +10,37 @@ from tdax.lanes import any_lane, keep, this_lane, when
 
 NO_BUDGET = 2**31 - 1
 _INIT, _RESET, _ENV, _NOISE, _END, _DIAGNOSE = range(6)
-
-
-class Noise(NamedTuple):
-    """The agent's random numbers. The n-th draw depends on the run's key and n alone."""
-
-    drawn: jax.Array
-    ahead: Any
+_GOING, _ENDED, _SPENT, _DIVERGED = range(4)
 
 
 class Run(NamedTuple):
     keys: jax.Array
     agent: Any
-    place: Any
-    noise: Noise
+    place: Any  # The observation and the environment's state.
+    ahead: Any  # A block of the agent's noise, or None if each step draws its own.
     episodes: jax.Array
     steps: jax.Array
     diverged: jax.Array
 
 
-class _Episode(NamedTuple):
-    run: Run
+class _Moment(NamedTuple):
+    """What changes within an episode, apart from the agent's state."""
+
+    place: Any
     action: jax.Array
     steps: jax.Array
     total: jax.Array
-    ended: jax.Array
+    status: jax.Array
 
 
 def start(agent: Agent, key: jax.Array, ahead: int = 0) -> Run:
     """A run before its first episode. `ahead` draws that many steps' noise at a time."""
     keys = jax.random.split(key, 6)
     block = jax.eval_shape(lambda: _draw_block(agent, keys, 0, ahead)) if ahead else None
-    noise = Noise(jnp.uint32(0), jax.tree.map(jnp.zeros_like, block))
+    block = jax.tree.map(jnp.zeros_like, block)
     state = _strong(agent.at(0).init(keys[_INIT]))
     place = agent.problem.reset(keys[_RESET])
-    return Run(keys, state, place, noise, jnp.int32(0), jnp.int32(0), jnp.array(False))
+    return Run(keys, state, place, block, jnp.int32(0), jnp.int32(0), jnp.array(False))
 
 
 def advance(
@@ -60,7 +56,7 @@ def advance(
 
     def one(carry: tuple[Any, Run, Report]) -> tuple[Any, Run, Report]:
         row, run, records = carry
-        run, record = _episode(agent, run, budget)
+        run, record = _episode(agent, run, budget, this_lane(wanted(run)))
         return row + 1, run, {name: records[name].at[row].set(record[name]) for name in records}
 
     records = {
@@ -76,69 +72,60 @@ def diagnose(agent: Agent, run: Run) -> Report:
     return agent.at(run.steps).diagnose(run.agent, key)
 
 
-def _episode(agent: Agent, run: Run, budget: jax.Array | int) -> tuple[Run, Report]:
+def _episode(agent: Agent, run: Run, budget: Any, wanted: jax.Array) -> tuple[Run, Report]:
     problem = agent.problem
     # Keys come from the episode's number, so agents on one seed meet the same environment.
     reset_key, env_key, end_key = (
         jax.random.fold_in(run.keys[stream], run.episodes) for stream in (_RESET, _ENV, _END)
     )
+    first_draw = (run.steps + run.episodes).astype(jnp.uint32)
 
-    def going(now: _Episode) -> jax.Array:
-        return ~now.ended & ~now.run.diverged & (now.run.steps < budget)
-
-    def step(now: _Episode) -> _Episode:
-        active, run = this_lane(going(now)), now.run
-        obs, env_state = run.place
-        out = problem.step(jax.random.fold_in(env_key, now.steps), env_state, now.action)
-        truncated = out.truncated | (now.steps + 1 >= problem.max_steps)
-        seen = Experience(obs, now.action, out.reward, out.obs, out.terminated, truncated)
-        noise, draw = _draw(agent, run)
-        state, action, value = agent.at(run.steps).step(run.agent, seen, draw, active)
-        moved = run._replace(
-            agent=None,
-            place=(out.obs, out.state),
-            noise=noise,
-            steps=run.steps + 1,
-            diverged=~(value <= problem.value_bound),
-        )
-        new = _Episode(
-            moved, action, now.steps + 1, now.total + out.reward, out.terminated | truncated
-        )
-        new = keep(active, new, now._replace(run=run._replace(agent=None)))
-        return new._replace(run=new.run._replace(agent=state))
+    def step(carry: tuple[Any, Any, _Moment]) -> tuple[Any, Any, _Moment]:
+        state, ahead, now = carry
+        active, steps = this_lane(now.status == _GOING), now.steps + 1
+        out = problem.step(jax.random.fold_in(env_key, now.steps), now.place[1], now.action)
+        truncated = out.truncated | (steps >= problem.max_steps)
+        seen = Experience(now.place[0], now.action, out.reward, out.obs, out.terminated, truncated)
+        ahead, noise = _draw(agent, run.keys, ahead, first_draw + steps.astype(jnp.uint32))
+        state, action, value = agent.at(run.steps + now.steps).step(state, seen, noise, active)
+        status = jnp.where(run.steps + steps < budget, _GOING, _SPENT)
+        status = jnp.where(out.terminated | truncated, _ENDED, status)
+        status = jnp.where(value <= problem.value_bound, status, _DIVERGED).astype(jnp.int32)
+        then = _Moment((out.obs, out.state), action, steps, now.total + out.reward, status)
+        return state, ahead, keep(active, then, now)
 
     if problem.continuing:
         place = run.place[0], run.place[1].replace(time=jnp.zeros_like(run.place[1].time))
     else:
         place = problem.reset(reset_key)
-    noise, draw = _draw(agent, run)
-    state, action = agent.at(run.steps).begin(run.agent, place[0], draw)
-    run = run._replace(agent=state, place=place, noise=noise)
-    now = _Episode(run, action, jnp.int32(0), jnp.zeros(()), jnp.array(False))
-    now = jax.lax.while_loop(lambda now: any_lane(going(now)), step, now)
+    ahead, noise = _draw(agent, run.keys, run.ahead, first_draw)
+    state, action = agent.at(run.steps).begin(run.agent, place[0], noise)
+    status = jnp.where(wanted, _GOING, _SPENT).astype(jnp.int32)
+    now = _Moment(place, action, jnp.int32(0), jnp.zeros(()), status)
+    state, ahead, now = jax.lax.while_loop(
+        lambda carry: any_lane(carry[2].status == _GOING), step, (state, ahead, now)
+    )
 
-    run, finished = now.run, now.ended & ~now.run.diverged
-
-    def close(carry: tuple[Any, Report]) -> tuple[Any, Report]:
-        return agent.at(run.steps).end(carry[0], run.episodes + 1, end_key)
-
-    blank = {name: jnp.zeros(()) for name in agent.reports}
-    state, report = when(finished, close, (run.agent, blank))
-    diverged = run.diverged
+    steps, finished = run.steps + now.steps, now.status == _ENDED
+    closed, report = agent.at(steps).end(state, run.episodes + 1, end_key)
+    diverged = run.diverged | (now.status == _DIVERGED)
     for value in report.values():
         diverged |= ~(abs(value) <= problem.value_bound)
+    state = keep(wanted, closed, state)
     record = {"steps": now.steps, "episode_return": now.total} | report
-    run = run._replace(agent=state, episodes=run.episodes + finished, diverged=diverged)
-    return run, {name: jnp.where(finished & ~diverged, v, jnp.nan) for name, v in record.items()}
+    return (
+        Run(run.keys, state, now.place, ahead, run.episodes + finished, steps, diverged),
+        {name: jnp.where(finished & ~diverged, value, jnp.nan) for name, value in record.items()},
+    )
 
 
-def _draw(agent: Agent, run: Run) -> tuple[Noise, Any]:
-    drawn, block = run.noise
-    if block is None:
-        return Noise(drawn + 1, None), agent.draw(jax.random.fold_in(run.keys[_NOISE], drawn))
-    ahead = len(jax.tree.leaves(block)[0])
-    block = when(drawn % ahead == 0, lambda _: _draw_block(agent, run.keys, drawn, ahead), block)
-    return Noise(drawn + 1, block), jax.tree.map(lambda x: x[drawn % ahead], block)
+def _draw(agent: Agent, keys: jax.Array, ahead: Any, number: jax.Array) -> tuple[Any, Any]:
+    """The agent's `number`-th noise, which depends on the run's key and that number alone."""
+    if ahead is None:
+        return None, agent.draw(jax.random.fold_in(keys[_NOISE], number))
+    count = len(jax.tree.leaves(ahead)[0])
+    ahead = when(number % count == 0, lambda _: _draw_block(agent, keys, number, count), ahead)
+    return ahead, jax.tree.map(lambda block: block[number % count], ahead)
 
 
 def _draw_block(agent: Agent, keys: jax.Array, first: Any, count: int) -> Any:

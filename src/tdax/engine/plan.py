@@ -172,7 +172,13 @@ def _program(agent: Agent, protocol: Protocol, runs: int, lanes: int | None) -> 
     elif together and lanes is None:
         room = (devices[0].memory_stats() or {}).get("bytes_limit", 2**32) // 4
         lanes = min(-(-runs // len(devices)), max(1, room // Program(agent, True).lane_bytes))
-    key = structure_of(agent), together, lanes, protocol.functions, jax.config.jax_enable_x64
+    key = (
+        structure_of(agent),
+        together,
+        lanes,
+        protocol.functions,
+        jax.config.read("jax_enable_x64"),
+    )
     for known, program, digest in _recent:
         if known == key:
             return program, digest

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -18,7 +18,7 @@ from tdax.engine import kernel, loop
 
 ROOM = 128  # Episodes in one call at most, so that no program depends on a study's length.
 _AHEAD = 128
-_BLOCK_BYTES, _BLOCK_LANES = 2**20, 128
+_BLOCK_BYTES, _BLOCK_LANES = 2**20, 256
 
 
 def seed_key(seed: jax.Array | int) -> jax.Array:
@@ -69,16 +69,13 @@ class Program:
         given = iter(numbers)
         return jax.tree.map(lambda leaf: leaf if callable(leaf) else next(given), self._agent)
 
-    def _over_lanes(self, function: Callable[..., Any], *lanes: Any) -> Any:
-        if self.together:
-            return jax.vmap(function)(*lanes)
-        return jax.lax.map(lambda lane: function(*lane), lanes)
-
     def _advance(self, runs: Any, numbers: Any, budgets: Any, episodes: Any) -> Any:
         def one(run: loop.Run, numbers: Any, budget: jax.Array) -> Any:
             return loop.advance(self._rebuild(numbers), run, episodes, budget, ROOM)
 
-        return self._over_lanes(one, runs, numbers, budgets)
+        if self.together:
+            return jax.vmap(one)(runs, numbers, budgets)
+        return jax.lax.map(lambda lane: one(*lane), (runs, numbers, budgets))
 
     def lowered(self, name: str, device: Any) -> jax.stages.Lowered:
         if (name, device) not in self._lowered:
@@ -104,7 +101,7 @@ class Program:
             "diagnose": lambda run, numbers: loop.diagnose(self._rebuild(numbers), run),
             "weights": lambda run, _: ravel_pytree(self._agent.weights(run.agent))[0],
         }[name]
-        mapped = jax.jit(lambda *lanes: self._over_lanes(function, *lanes), out_shardings=place)
+        mapped = jax.jit(jax.vmap(function), out_shardings=place)
         return mapped.lower(integers if name == "start" else runs, numbers)
 
     def compiled(self, name: str, device: Any) -> jax.stages.Compiled:
@@ -127,7 +124,7 @@ class Program:
 def disk_cache() -> Iterator[None]:
     """Keeps compiled programs in the user's cache folder, and then restores JAX's settings."""
     wanted = {
-        "jax_compilation_cache_dir": jax.config.jax_compilation_cache_dir
+        "jax_compilation_cache_dir": jax.config.values["jax_compilation_cache_dir"]
         or platformdirs.user_cache_dir("tdax"),
         "jax_persistent_cache_min_compile_time_secs": 0,
     }

@@ -45,7 +45,7 @@ class _Queue:
         self.numbers = [
             np.stack(each) for each in zip(*(job.numbers for job in seeds), strict=True)
         ]
-        self.run_seconds, self.episode_seconds = math.inf, _CALL_SECONDS
+        self.run_seconds, self.episode_seconds = math.inf, _CALL_SECONDS / 2
         self._taken, self._lock = 0, threading.Lock()
 
     def take(self) -> np.ndarray:
@@ -67,7 +67,7 @@ def train(
     title: str,
 ) -> list[Finished]:
     """Trains each job's seeds. Finished runs go to `store` every second, and on any error."""
-    devices, x64 = worker_devices(protocol.timed), jax.config.jax_enable_x64
+    devices, x64 = worker_devices(protocol.timed), jax.config.read("jax_enable_x64")
     by_program: dict[Program, dict[Job, np.ndarray]] = {}
     for job, wanted in seeds.items():
         if len(wanted):
@@ -143,7 +143,7 @@ class _Block:
         piece = {name: self._host(values)[:, :episodes] for name, values in records.items()}
         seconds = time.perf_counter() - began
         # Pieces grow slowly, since episodes may lengthen fast.
-        queue.episode_seconds = max(seconds / (episodes * turns), queue.episode_seconds / 2)
+        queue.episode_seconds = max(seconds / (episodes * turns), queue.episode_seconds / 4)
         self._pieces.append(piece | self._extras(seconds, np.isnan(piece["steps"][:, 0])))
         self._episodes += episodes
         # Copies, since a view would keep the next call from reusing the runs' memory.

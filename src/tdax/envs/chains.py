@@ -8,7 +8,7 @@ from tdax.envs.finite import FiniteMDP
 def boyan_chain() -> FiniteMDP:
     """Boyan (1999): from state 12, one or two steps down to 0. V(s) = -2s."""
     states = np.arange(13)
-    successors = np.maximum(states[:, None] - [1, 2], 0)
+    successors = np.maximum(states[:, None] - np.array([1, 2]), 0)
     rewards = np.where(states[:, None] == [1, 1], -2, -3)
     features = np.maximum(1 - abs(states[:, None] - [12, 8, 4, 0]) / 4, 0)
     return FiniteMDP(
@@ -19,7 +19,7 @@ def boyan_chain() -> FiniteMDP:
 def random_walk(feature_power: float = -0.5) -> FiniteMDP:
     """Ten states and an exit on the right; state k has `k ** feature_power` in k features."""
     states = np.arange(11)
-    successors = np.clip(states[:, None] + [-1, 1], 0, 10)
+    successors = np.clip(states[:, None] + np.array([-1, 1]), 0, 10)
     return FiniteMDP(
         np.eye(11)[successors],
         successors == 10,
@@ -37,7 +37,7 @@ def continuing_chain(cut: bool = False) -> FiniteMDP:
     With `cut`, a one-in-ten chance of ending the episode stands in for the discount of 0.9.
     The exact values are the same.
     """
-    successors = (np.arange(10)[:, None] + [-1, 1]) % 10
+    successors = (np.arange(10)[:, None] + np.array([-1, 1])) % 10
     return FiniteMDP(
         np.eye(10)[successors],
         successors == 0,

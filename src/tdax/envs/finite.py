@@ -13,7 +13,7 @@ from scipy.sparse import csgraph
 
 from tdax.errors import InputError
 
-Table = NDArray[np.float64]
+Table = NDArray[Any]
 
 
 @struct.dataclass
@@ -59,6 +59,8 @@ class FiniteMDP(environment.Environment):
         moves = _table("transitions", transitions, ("S", "A", "S"))
         S, A = moves.shape[:2]
         self.live = ~np.isin(np.arange(S), _states("terminal", terminal, S))
+        if not self.live.any():
+            raise InputError("every state is terminal; leave at least one out of terminal")
         self.continuing = bool(self.live.all())
         self.transitions = self._distribution("transitions", moves, (S, A, S))
         paid = _table("rewards", rewards, (S, A), (S, A, S))
@@ -73,7 +75,8 @@ class FiniteMDP(environment.Environment):
                 f"the target policy takes action {action} in state {state} and the behaviour "
                 "policy never does; give that action some probability in behaviour"
             )
-        self.rho = self.target / np.where(self.behaviour > 0, self.behaviour, 1)
+        taken = self.behaviour > 0
+        self.rho = np.divide(self.target, self.behaviour, out=np.ones((S, A)), where=taken)
         if np.ndim(start) == 0:
             start = np.arange(S) == _states("start", start, S)
         self.start = _normalised("start", _table("start", start, (S,)))
@@ -92,7 +95,7 @@ class FiniteMDP(environment.Environment):
 
     def _distribution(self, name: str, value: ArrayLike, shape: tuple[int, ...]) -> Table:
         table = _table(name, value, shape)
-        table[~self.live] = np.eye(1, shape[-1])
+        table[~self.live] = table[self.live][:1]
         return _normalised(name, table)
 
     def chain(self, policy: Table) -> tuple[Table, Table]:
@@ -138,21 +141,23 @@ class FiniteMDP(environment.Environment):
         self, key: jax.Array, state: FiniteState, action: jax.Array, params: Any
     ) -> tuple[jax.Array, FiniteState, jax.Array, jax.Array, dict[str, Any]]:
         # Only reachable successors are listed, so a step does not slow as S grows.
-        most = (self.transitions > 0).sum(-1).max()
+        most = int((self.transitions > 0).sum(-1).max())
         successors = np.argsort(self.transitions == 0, -1, kind="stable")[..., :most]
         odds = np.take_along_axis(self.transitions, successors, -1)
         paid = np.take_along_axis(self.rewards, successors, -1)
         move, cut = jax.random.uniform(key, (2,))
-        outcome = (state.index, action, choose(odds, (state.index, action), move))
-        index = jnp.asarray(successors, jnp.int32)[outcome]
-        certain = np.isin(self.stop, (0, 1)).all()
-        ended = (0.5 if certain else cut) < jnp.asarray(self.stop)[index]
-        return index, FiniteState(state.time + 1, index), jnp.asarray(paid)[outcome], ended, {}
+        pair = state.index * self.num_actions + action
+        outcome = pair * most + choose(odds.reshape(-1, most), pair, move)
+        index = lookup(successors.astype(np.int32).ravel(), outcome)
+        if np.isin(self.stop, (0, 1)).all():
+            ended = lookup(self.stop[successors].ravel() == 1, outcome)
+        else:
+            ended = cut < lookup(self.stop, index)
+        return index, FiniteState(state.time + 1, index), lookup(paid.ravel(), outcome), ended, {}
 
     def reset_env(self, key: jax.Array, params: Any) -> tuple[jax.Array, FiniteState]:
-        possible = np.flatnonzero(self.start)
-        choice = choose(self.start[possible], (), jax.random.uniform(key))
-        index = jnp.asarray(possible, jnp.int32)[choice]
+        possible = np.flatnonzero(self.start).astype(np.int32)
+        index = lookup(possible, choose(self.start[None, possible], 0, jax.random.uniform(key)))
         return index, FiniteState(0, index)
 
     @property
@@ -175,13 +180,20 @@ class FiniteMDP(environment.Environment):
         return spaces.Discrete(len(self.transitions))
 
 
-def choose(odds: Table, row: Any, uniform: jax.Array) -> jax.Array:
+def lookup(table: NDArray[Any], row: jax.Array | int) -> jax.Array:
+    """`table[row]`, without the handling of negative rows, which is half of a small step's time."""
+    if (table == table[0]).all():
+        return jnp.asarray(table[0])
+    return jax.lax.dynamic_index_in_dim(table, jnp.uint32(row), keepdims=False)
+
+
+def choose(odds: Table, row: jax.Array | int, uniform: jax.Array) -> jax.Array:
     """An index drawn from the probabilities `odds[row]`."""
     if odds.shape[-1] == 1:
         return jnp.int32(0)
     edges = np.cumsum(odds, -1)[..., :-1]
     edges[edges > 1 - 1e-12] = 2  # Rounding must not reach an outcome with no probability.
-    return (uniform >= jnp.asarray(edges)[row]).sum(dtype=jnp.int32)
+    return (uniform >= lookup(edges, row)).sum(dtype=jnp.int32)
 
 
 def _table(name: str, value: ArrayLike, *shapes: tuple[int | str, ...]) -> Table:
@@ -216,5 +228,5 @@ def _normalised(name: str, table: Table) -> Table:
 def _states(name: str, value: ArrayLike, count: int) -> NDArray[Any]:
     states = np.asarray(value)
     if states.dtype == bool or not np.isin(states, np.arange(count)).all():
-        raise InputError(f"{name} must give states by number, from 0 to {count - 1}, not {value}")
+        raise InputError(f"{name} must give states by number, from 0 to {count - 1}, not {states}")
     return states

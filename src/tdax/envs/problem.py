@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import environment, spaces
 
-from tdax.envs.finite import FiniteMDP
+from tdax.envs.finite import FiniteMDP, lookup
 from tdax.errors import InputError, check_count
 
 MAX_STEPS = 10**7
@@ -105,7 +105,7 @@ class Problem:
             first = self.env.reset(key, self.params)
             return first, self._raw_step(key, first[1], jnp.int32(0))[:2]
 
-        x64 = jax.config.jax_enable_x64
+        x64 = jax.config.read("jax_enable_x64")
         if x64 not in self._types:
             self._types[x64] = jax.eval_shape(both, jax.random.key(0))
         return jax.tree.map(
@@ -121,7 +121,7 @@ class Problem:
     def encode(self, obs: Any) -> jax.Array:
         """An observation as floats: a finite MDP's features, an index one-hot, a pytree flat."""
         if isinstance(self.env, FiniteMDP):
-            return jnp.asarray(self.env.features)[obs]
+            return lookup(self.env.features, obs)
         if not isinstance(obs, jax.Array | np.ndarray | int):
             return jnp.concatenate([jnp.ravel(x).astype(float) for x in jax.tree.leaves(obs)])
         space = self.env.observation_space(self.params)

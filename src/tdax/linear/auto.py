@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from tdax.lanes import Flag
 from tdax.linear.control import Control
 from tdax.linear.correction import Correction
-from tdax.linear.features import Features, add, dot, total
+from tdax.linear.features import Features, add, dot, magnitudes, total
 from tdax.linear.learner import Learner, State, Transition
 from tdax.settings import number
 
@@ -51,7 +51,8 @@ class Auto(Correction):
 
     def update_if(self, active: Flag, s: State, t: Transition) -> State:
         kept = s[self.slot].kept
-        d = add(kept.d, active * total(abs(t.x)), abs(t.x))
+        size = magnitudes(t.x)
+        d = add(kept.d, active * total(size), size)
         return super().update_if(active, self._keeping(s, kept._replace(d=d)), t)
 
     def end_episode(self, s: State, next_x: Features) -> State:

@@ -28,13 +28,13 @@ class Steps(NamedTuple):
 
 
 class Pending(NamedTuple):
-    """The episode so far: the folded steps in `Z` and `C`, and `count` more in `log`."""
+    """The episode so far: the folded steps in `Z` and `C`, and `logged` more in `log`."""
 
     Z: jax.Array
     C: jax.Array
     folded: jax.Array
     log: Any
-    count: jax.Array
+    logged: jax.Array
     kept: Any = None  # What a subclass keeps across episodes.
 
 
@@ -103,12 +103,12 @@ class Correction(Wrapper):
 
         def flush(p: Pending) -> Pending:
             Z, C = fold(p.Z, p.C, p.log)
-            return p._replace(Z=Z, C=C, folded=jnp.array(True), count=jnp.int32(0))
+            return p._replace(Z=Z, C=C, folded=jnp.array(True), logged=jnp.int32(0))
 
         write = functools.partial(jax.lax.dynamic_update_index_in_dim, allow_negative_indices=False)
-        log = jax.tree.map(lambda column, new: write(column, new, p.count, 0), p.log, step)
-        p = p._replace(log=log, count=p.count + active)
-        return inner | {self.slot: when(p.count == self.chunk, flush, p)}
+        log = jax.tree.map(lambda column, new: write(column, new, p.logged, 0), p.log, step)
+        p = p._replace(log=log, logged=p.logged + active)
+        return inner | {self.slot: when(p.logged == self.chunk, flush, p)}
 
     def settle(
         self, s: State, next_x: Features, into: jax.Array, scale: Any
@@ -117,16 +117,16 @@ class Correction(Wrapper):
         inner, p = self.split(s)
         G = dot(inner["w"], next_x)  # The tail of the return at a time limit, and 0 at termination.
 
-        def empty(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        def empty(carry: Any) -> Any:
             into, Z, C = carry
             return into + scale * (C + G * Z), jnp.zeros_like(Z), jnp.zeros_like(C)
 
         if isinstance(next_x, Sparse):
-            into, G = backward(into, scale, p.log, p.count, G)
+            into, G = backward(into, scale, p.log, p.logged, G)
             into, Z, C = when(p.folded, empty, (into, p.Z, p.C))
         else:
             into, Z, C = empty((into, p.Z, p.C))
-        fresh = p._replace(Z=Z, C=C, folded=jnp.array(False), count=jnp.int32(0))
+        fresh = p._replace(Z=Z, C=C, folded=jnp.array(False), logged=jnp.int32(0))
         return inner | {self.slot: fresh}, into
 
     @classmethod

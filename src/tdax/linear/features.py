@@ -1,9 +1,12 @@
 """Dense and sparse feature vectors behind the same operations, and tile coding."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jax import lax
 from numpy.typing import ArrayLike
 
 
@@ -18,33 +21,42 @@ class Sparse:
     def __mul__(self, factor: jax.Array | float) -> "Sparse":
         return Sparse(self.index, self.value * factor, self.size)
 
-    def __abs__(self) -> "Sparse":
-        return Sparse(self.index, abs(self.value), self.size)
-
 
 Features = jax.Array | Sparse
-_TRUSTED = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+# Indexing with `w[index]` would also handle negative indices, at a third of a step's time.
+_GATHER = lax.GatherDimensionNumbers((), (0,), (0,))
+_SCATTER = lax.ScatterDimensionNumbers((), (0,), (0,))
+_IN_BOUNDS = lax.GatherScatterMode.PROMISE_IN_BOUNDS
+
+
+def _scatter(write: Callable[..., jax.Array], w: jax.Array, x: Sparse) -> jax.Array:
+    values = jnp.broadcast_to(x.value, x.index.shape).astype(w.dtype)
+    return write(w, x.index[:, None], values, _SCATTER, mode=_IN_BOUNDS)
 
 
 def dot(w: jax.Array, x: Features) -> jax.Array:
     """`w . x`, for weights of shape `[d]`."""
     if isinstance(x, Sparse):
-        return jnp.sum(w.at[x.index].get(**_TRUSTED) * x.value)
+        return jnp.sum(lax.gather(w, x.index[:, None], _GATHER, (1,), mode=_IN_BOUNDS) * x.value)
     return jnp.sum(w * x)
 
 
 def add(w: jax.Array, scale: jax.Array | float, x: Features) -> jax.Array:
     """`w + scale * x`, for weights of shape `[d]`."""
     if isinstance(x, Sparse):
-        return w.at[x.index].add(scale * x.value, **_TRUSTED)
+        return _scatter(lax.scatter_add, w, x * scale)
     return w + scale * x
 
 
 def overwrite(w: jax.Array, x: Features) -> jax.Array:
     """`w`, with the entries at which `x` is active replaced by those of `x`."""
     if isinstance(x, Sparse):
-        return w.at[x.index].set(x.value, **_TRUSTED)
+        return _scatter(lax.scatter, w, x)
     return jnp.where(x != 0, x, w)
+
+
+def magnitudes(x: Features) -> Features:
+    return Sparse(x.index, abs(x.value), x.size) if isinstance(x, Sparse) else abs(x)
 
 
 def total(x: Features) -> jax.Array:

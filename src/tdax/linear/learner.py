@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from tdax.errors import InputError
 from tdax.lanes import Flag, keep, when
-from tdax.linear.features import Features, dot
+from tdax.linear.features import Features, Sparse, dot
 from tdax.settings import Default, Settings, internal, number
 
 State = dict[str, Any]
@@ -55,7 +55,12 @@ class Learner(Settings):
 
     def update_if(self, active: Flag, s: State, t: Transition) -> State:
         """`update` in active lanes only. Large states override this with a cheaper mask."""
-        return keep(active, self.update(s, t), s)
+        new = self.update(s, t)
+        if (found := jax.tree.map(jnp.shape, new)) != (wanted := jax.tree.map(jnp.shape, s)):
+            raise InputError(
+                f"{type(self).__name__}.update must give a state with the shapes {wanted}, not {found}"
+            )
+        return keep(active, new, s)
 
     def at(self, step: jax.Array | int) -> Self:
         now = super().at(step)
@@ -114,10 +119,25 @@ def learn(learner: Learner, transitions: Transition, ended: jax.Array) -> State:
     """
     ended = jnp.asarray(ended, bool)
     steps = jnp.arange(len(ended))
-    logged = Transition(
-        *(jax.tree.map(jnp.asarray, x) for x in transitions[:3]),
-        rho=jnp.broadcast_to(jnp.asarray(transitions.rho, float), ended.shape),
+    x, next_x = (
+        f if isinstance(f, Sparse) else jnp.asarray(f, float)
+        for f in (transitions.x, transitions.next_x)
     )
+    logged = Transition(
+        x, jnp.asarray(transitions.reward, float), next_x, jnp.asarray(transitions.rho, float)
+    )
+    if jnp.ndim(logged.rho) == 0:
+        logged = logged._replace(rho=jnp.full(len(ended), logged.rho))
+    shapes = [leaf.shape for leaf in jax.tree.leaves((logged, ended))]
+    dense_mismatch = not isinstance(x, Sparse) and (x.ndim != 2 or shapes[0] != shapes[2])
+    if (
+        dense_mismatch
+        or logged.reward.ndim != 1
+        or {shape[:1] for shape in shapes} != {ended.shape}
+    ):
+        raise InputError(
+            f"x and next_x must have shape [T, d], and reward, rho and ended [T]; got {shapes}"
+        )
 
     def one(s: State, row: tuple[jax.Array, Transition, jax.Array]) -> tuple[State, None]:
         step, t, last = row

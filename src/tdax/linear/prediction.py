@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tdax.agent import Agent, Experience, Report
-from tdax.envs.finite import FiniteMDP, choose
+from tdax.envs.finite import FiniteMDP, choose, lookup
 from tdax.envs.problem import Problem
 from tdax.errors import InputError
 from tdax.lanes import Flag, keep
@@ -76,7 +76,8 @@ class Predictor(LinearAgent):
         return LinearState(first | {"w": first["w"] + self.mdp.initial_weights}, x)
 
     def draw(self, key: jax.Array) -> jax.Array:
-        return jax.random.uniform(key)
+        # A fresh key's own bits are uniform. Hashing it again would add a tenth to a step's time.
+        return (jax.random.key_data(key)[0] >> 8).astype(float) * 2.0**-24
 
     def begin(self, state: LinearState, obs: jax.Array, noise: jax.Array) -> tuple[Any, jax.Array]:
         return state._replace(x=self.problem.encode(obs)), choose(self.mdp.behaviour, obs, noise)
@@ -84,8 +85,7 @@ class Predictor(LinearAgent):
     def step(
         self, state: LinearState, seen: Experience, noise: jax.Array, active: Flag
     ) -> tuple[LinearState, jax.Array, jax.Array]:
-        on_policy = (self.mdp.target == self.mdp.behaviour).all()
-        rho = 1.0 if on_policy else jnp.asarray(self.mdp.rho)[seen.obs, seen.action]
+        rho = lookup(self.mdp.rho.ravel(), seen.obs * self.mdp.num_actions + seen.action)
         state = self.learn(state, seen, self.problem.encode(seen.next_obs), rho, active)
         # Divergence shows in the errors that `end` reports.
         return state, choose(self.mdp.behaviour, seen.next_obs, noise), jnp.zeros(())

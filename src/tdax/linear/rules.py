@@ -1,5 +1,7 @@
 """The TD update rules. Each right-hand side uses the weights from before the step."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 
@@ -8,22 +10,24 @@ from tdax.linear.learner import Learner, State, Transition
 from tdax.settings import Default, number
 
 
-class Traced(Learner):
-    """A rule with a step `alpha` and an eligibility trace `e` that fades by `lam`."""
-
+class Stepped(Learner):
     alpha: float = Default(0.01)
+
+
+class Traced(Learner):
+    """A rule with an eligibility trace `e` that fades by `lam`."""
+
     lam: float = Default(0.0)
-    traces = ("e",)
+    traces: ClassVar[tuple[str, ...]] = ("e",)
 
     def trace(self, e: jax.Array, t: Transition) -> jax.Array:
         """`e = rho (gamma lam e + x)`."""
         return t.rho * add(self.gamma * self.lam * e, 1, t.x)
 
 
-class Secondary(Learner):
+class Secondary(Stepped):
     """A rule with secondary weights `h`, learned with the step `eta` and kept across episodes."""
 
-    alpha: float = Default(0.01)
     eta: float = Default(0.01)
 
     def init(self, x: Features) -> State:
@@ -34,7 +38,7 @@ class Secondary(Learner):
         return add(add(w, scale, t.x), -self.gamma * scale, t.next_x)
 
 
-class TD(Traced):
+class TD(Traced, Stepped):
     """TD(0) and TD(λ) (Sutton, 1988), off-policy by per-decision importance sampling."""
 
     def update(self, s: State, t: Transition) -> State:
@@ -104,7 +108,7 @@ class HTD(Secondary, Traced):
         }
 
 
-class ETD(Traced):
+class ETD(Traced, Stepped):
     """Emphatic TD(λ) (Sutton, Mahmood and White, 2016), with equal interest in all states."""
 
     traces = ("e", "rho_F")
@@ -120,7 +124,7 @@ class ETD(Traced):
         return {"w": w, "e": e, "rho_F": t.rho * F}
 
 
-class TrueOnlineTD(Traced):
+class TrueOnlineTD(Traced, Stepped):
     """True online TD(λ) (van Seijen and Sutton, 2014), with ratios as in van Hasselt et al. (2014).
 
     On-policy it equals the online λ-return algorithm.
@@ -139,13 +143,10 @@ class TrueOnlineTD(Traced):
         return {"w": new, "e": e, "v_old": dot(w, t.next_x)}
 
 
-class LSTD(Learner):
+class LSTD(Traced):
     """Recursive LSTD(λ) (Boyan, 1999): `w` solves `(A + ridge I) w = b`. A step costs O(d²)."""
 
-    lam: float = Default(0.0)
     ridge: float = number(0.01, low=1e-9)
-    traces = ("e",)
-    trace = Traced.trace
 
     def init(self, x: Features) -> State:
         return super().init(x) | {"inverse": jnp.eye(x.size) / self.ridge}

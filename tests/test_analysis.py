@@ -1,0 +1,171 @@
+import csv
+import warnings
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy import stats
+
+import tdax
+from tdax import Arm, Claim, Convergence, Mean
+from tdax.analysis.claims import judge
+from tdax.analysis.curves import curve
+from tdax.analysis.statistics import estimate, holm
+
+
+def made_up(steps, survival=False, **attrs):
+    """Runs of agents a, b, ... from `[agent, seed, episode]` steps, in which NaN is divergence."""
+    steps, dims = np.asarray(steps, float), ("agent", "seed", "episode")
+    labels = list("abcdef"[: len(steps)])
+    return xr.Dataset(
+        {
+            "steps": (dims, steps),
+            "episode_return": (dims, -steps),
+            "rmse": (dims, steps),
+            "diverged": (dims[:2], np.isnan(steps).any(2)),
+        },
+        {
+            "agent": labels,
+            "seed": np.arange(steps.shape[1]),
+            "episode": np.arange(steps.shape[2]) + 1,
+            "fingerprint": ("agent", labels),
+        },
+        {
+            "max_steps": 100,
+            "survival": survival,
+            "value_bound": 1e6,
+            "step_budget": 0,
+            "episode_limit": steps.shape[2],
+        }
+        | attrs,
+    )
+
+
+def test_intervals_and_p_values_are_scipys():
+    values = np.random.default_rng(0).normal(0.3, size=12)
+    found, test = estimate(values), stats.ttest_1samp(values, 0)
+    np.testing.assert_allclose(found.interval(), test.confidence_interval())
+    assert 2 * found.p_above(0) == pytest.approx(test.pvalue)
+    np.testing.assert_allclose(holm([0.04, 0.01, 0.03, 0.5]), [0.09, 0.04, 0.09, 0.5])
+
+
+@pytest.mark.parametrize("seeds", [50, 200])
+def test_intervals_cover_and_equal_agents_are_told_apart_one_time_in_twenty(seeds):
+    # Skewed and censored, as episodes to converge are, and correlated through the seed.
+    rng = np.random.default_rng(0)
+    a, b = np.minimum(
+        120 * np.exp(rng.normal(0, 0.5, (20_000, seeds)) + rng.normal(0, 0.5, (2, 20_000, seeds))),
+        300,
+    )
+    low, high = estimate(a).interval()
+    assert np.mean((low < a.mean()) & (a.mean() < high)) == pytest.approx(0.95, abs=0.01)
+    p = 2 * np.minimum(estimate(a - b).p_above(0), estimate(b - a).p_above(0))
+    assert np.mean(p < 0.05) == pytest.approx(0.05, abs=0.006)
+    assert np.mean([holm(family).min() < 0.05 for family in p.reshape(-1, 10)]) == pytest.approx(
+        0.05, abs=0.015
+    )
+
+
+def test_verdicts_on_equal_agents_are_rare():
+    rng, claims = np.random.default_rng(0), [Claim("x", "a", "<", other) for other in "bcd"]
+    tables = [
+        judge(claims, made_up(rng.gamma(3, size=(4, 30, 1))), Mean("steps")) for _ in range(400)
+    ]
+    assert 0.02 < np.mean([(table.verdict != "inconclusive").any() for table in tables]) < 0.075
+
+
+def test_verdicts_are_paired_on_seeds():
+    rng = np.random.default_rng(0)
+    shared = rng.normal(50, 10, (40, 1))
+    runs = made_up([shared + gap + rng.normal(0, 0.1, (40, 1)) for gap in (0, 1)] + [shared[::-1]])
+    expected = {
+        Claim("", "a", "<", "b"): "holds",
+        Claim("", "a", ">", "b"): "fails",
+        Claim("", "a", "<", "b", factor=0.85): "fails",
+        Claim("", "a", "~", "b", margin=2): "holds",
+        Claim("", "a", "~", "b", margin=0.5): "fails",
+        Claim("", "a", "<", "c"): "inconclusive",
+        Claim("", "a", "<", "a"): "inconclusive",
+        Claim("", "a", ">", 20): "holds",
+    }
+    table = judge(list(expected), runs, Mean("steps"))
+    assert table.verdict.tolist() == list(expected.values())
+    assert table.estimate[0] == pytest.approx(-1, abs=0.1)
+    assert tdax.summarise(runs, Mean("steps")).difference_low[1] > 0.9
+
+
+def test_convergence_counts_its_window_and_censors_at_the_limit():
+    runs = made_up([[[9, 2, 2, 9, 9], [2, 2, 9, 9, 9], [9, 9, 9, 9, 9], [2, 2, 2, np.nan, np.nan]]])
+    assert Convergence(2, high=2)(runs).values.tolist() == [[3, 2, 5, 5]]
+    assert Convergence(2, high=2, cost="steps")(runs).values.tolist() == [[13, 4, 45, 45]]
+    assert tdax.summarise(runs, Convergence(2, high=2)).converged[0] == 2
+
+
+def test_diverged_runs_take_the_worst_outcome():
+    runs = made_up([[[10, 10], [10, np.nan]], [[20, 20], [20, 30]]])
+    assert Mean("steps")(runs)[0].values.tolist() == [10, 55]
+    assert Mean("episode_return")(runs)[0, 1] == -20
+    assert Mean("steps")(runs.assign_attrs(survival=True))[0, 1] == 5
+    summary = tdax.summarise(runs, Mean("rmse"))
+    assert (summary["mean"][0], summary.diverged[0]) == (10, 1)
+    assert judge([Claim("", "a", "<", "b")], runs, Mean("rmse")).estimate[0] > 1e5
+
+
+def test_curves_by_steps_hold_the_latest_finished_episode():
+    found = curve(made_up([[[30, 20, 50]]], step_budget=100), "episode_return").values.ravel()
+    np.testing.assert_array_equal(found, [np.nan] * 29 + [-30] * 20 + [-20] * 50 + [-50])
+
+
+def test_the_best_setting_is_scored_on_other_seeds():
+    runs = xr.concat(
+        [made_up([[[1], [1], [8], [8]]]), made_up([[[2], [2], [3], [3]]])],
+        "alpha",
+        coords="all",
+        data_vars="all",
+    )
+    table = tdax.best(runs.assign_coords(alpha=[0.1, 0.2]).transpose("agent", ...), Mean("steps"))
+    assert (table.alpha[0], table["mean"][0]) == (0.1, 8)
+
+
+def test_a_figure_shows_the_mean_its_band_dashes_and_divergence():
+    runs = tdax.compare("boyan-chain", ["td", "td+atdmc", "gtd", "td:alpha=50"], episodes=5)
+    figure = tdax.plot(runs)
+    (axes,), labels = figure.axes, [text.get_text() for text in figure.legends[0].texts]
+    np.testing.assert_allclose(axes.lines[1].get_ydata(), runs.rmse[1].mean("seed"), rtol=1e-5)
+    assert [line.get_linestyle() for line in axes.lines] == ["-", "--", "-", "-"]
+    assert len({line.get_color() for line in axes.lines}) == 3
+    top = axes.collections[0].get_paths()[0].vertices[:, 1].max()
+    assert top == pytest.approx(stats.ttest_1samp(runs.rmse[0, :, 0], 0).confidence_interval().high)
+    assert labels[3] == "td:alpha=50 (10/10 diverged)"
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"alpha": [0.1, 50]}, {"alpha": {"$a": 0.1, "b": 50}, "lam": [0, 1]}]
+)
+def test_labels_stay_text(tmp_path, settings):
+    labels = ["$x^$, or $", "时间差分", "_quiet [bold]", "=1+1"]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Glyph")
+        runs = tdax.compare(
+            "boyan-chain", dict.fromkeys(labels, "td"), settings=settings, episodes=3, out=tmp_path
+        )
+    assert tdax.load(tmp_path).agent.values.tolist() == labels
+    with (tmp_path / "summary.csv").open(encoding="utf-8") as file:
+        assert {row["agent"] for row in csv.DictReader(file)} == {*labels[:3], "'=1+1"}
+    if not settings:
+        assert len(tdax.plot(runs).legends[0].texts) == 4
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"claims": [Claim("", "td", "<", "tdd")]}, "did you mean 'td'"),
+        ({"claims": [Claim("", Arm("td", {"lam": 0.5}), "<", 1)]}, "does not sweep"),
+        ({"score": Mean("rmsee")}, "did you mean 'rmse'"),
+        ({"figure": tdax.Sensitivity("alpha")}, "several values of alpha"),
+        ({"score": Mean("rmse", first=200)}, "episode 200"),
+    ],
+)
+def test_a_bad_analysis_is_refused_before_training(options, message):
+    with pytest.raises(tdax.InputError, match=message):
+        tdax.Study("boyan-chain", ["td"], **options).prepare()

@@ -1,0 +1,206 @@
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+import xarray as xr
+from support import corridor, fork
+
+import tdax
+from tdax.agent import epsilon_greedy
+from tdax.agents import METHODS, bind, parse_agent
+from tdax.engine import loop
+from tdax.engine.program import Program
+from tdax.envs import catalog
+
+SMALL_GRL = "grl:start_episode=1,refit_steps=2,generated=8,width=8,gan_width=8,refit_batch=4"
+CASES = [
+    ("random-walk", "etd+atdmc"),
+    ("continuing-chain-cut", "gtd2+auto"),
+    ("cartpole-atdmc", "sarsa+atdmc"),
+    ("mountain-car-grl", "sarsa+auto"),
+    ("cartpole-grl", "fast-dqn:pool_size=20,target_period=3"),
+    ("cartpole-grl", SMALL_GRL),
+]
+
+
+def test_seeds_differ_and_a_seed_alone_equals_itself_in_a_batch():
+    options = {"episodes": 8, "keep_weights": True}
+    agents = ["sarsa+atdmc", "dqn"]
+    batch = tdax.compare(
+        "cartpole-grl", agents, seeds=5, settings={"epsilon": [0.1, 0.3]}, **options
+    )
+    alone = tdax.compare(
+        "cartpole-grl", agents, seeds=range(3, 4), settings={"epsilon": 0.3}, **options
+    )
+    xr.testing.assert_equal(batch.sel(seed=[3], epsilon=0.3, drop=True), alone)
+    for own in batch.weights.sel(epsilon=0.1).fillna(0).values:
+        assert len(np.unique(own, axis=0)) == 5
+
+
+def test_agents_on_one_seed_meet_the_same_episodes_which_differ_from_each_other():
+    steps = tdax.compare("random-walk", ["td", "etd+atdmc"], seeds=2).steps.values
+    np.testing.assert_array_equal(steps[0], steps[1])
+    assert len(np.unique(steps[0, 0])) > 50
+    problem = tdax.make_problem("cartpole-grl", 1)
+    ends = []
+    for name in ("sarsa", "dqn"):
+        agent = bind(parse_agent(name)[0], problem)
+        advance = jax.jit(
+            lambda n, a=agent: loop.advance(a, loop.start(a, tdax.seed_key(0)), n, 9, 3)
+        )
+        ends.append([float(advance(n)[0].place[0][0]) for n in (1, 2, 3)])
+    assert ends[0] == ends[1]  # The cart's first position does not depend on the action.
+    assert len(set(ends[0])) == 3
+
+
+@pytest.mark.parametrize(("env", "agent"), CASES)
+def test_vmapped_lanes_equal_the_cpu_kernel_in_float64(float64, env, agent):
+    options = {
+        "seeds": 3,
+        "episodes": 4,
+        "steps": 70 if "cartpole" in env else 700,
+        "keep_weights": True,
+    }
+    kernel, lanes = (tdax.compare(env, [agent], lanes=n, **options) for n in (None, 2))
+    assert kernel.weights.dtype == np.float64
+    assert kernel.weights.any()
+    for name in kernel:
+        np.testing.assert_allclose(kernel[name], lanes[name], atol=1e-7, err_msg=name)
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_every_agent_and_environment_has_stable_types(x64):
+    pairs = [("boyan-chain", name) for name in METHODS] + [(env, "sarsa") for env in catalog.NAMES]
+    with jax.enable_x64(x64):
+        for env, agent in [*pairs, ("Acrobot-v1", "sarsa"), ("Breakout-MinAtar", "dqn")]:
+            out = jax.eval_shape(
+                lambda key, e=env, a=agent: tdax.train(e, a, key, 2), jax.random.key(0)
+            )
+            assert out["weights"].dtype == (np.float64 if x64 else np.float32)
+
+
+def test_a_run_is_a_function_of_a_key():
+    study = tdax.compare("boyan-chain", ["gtd2+atdmc"], seeds=3, episodes=20)
+    own = jax.jit(jax.vmap(lambda n: tdax.train("boyan-chain", "gtd2+atdmc", tdax.seed_key(n), 20)))
+    np.testing.assert_allclose(own(jnp.arange(3))["rmse"], study.rmse[0], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "agent",
+    ["td:alpha=1", "sarsa:alpha=1", "td+atdmc:alpha=0,beta=1", "sarsa+atdmc:alpha=0,beta=1"],
+)
+def test_a_time_limit_bootstraps_from_the_true_last_state(agent):
+    # State 3 is only ever seen as the last one, and keeps the value that it starts with.
+    bound = bind(parse_agent(agent)[0], tdax.make_problem(corridor(5), 3))
+    run = loop.start(bound, tdax.seed_key(0))
+    run.agent.learner["w"] = jnp.zeros(6).at[3].set(10)
+    run, records = loop.advance(bound, run, 3, 100, 3)
+    np.testing.assert_allclose(run.agent.learner["w"][:4], 10, rtol=1e-5)  # 1 + 0.9 * 10
+    assert records["steps"].tolist() == [3, 3, 3]
+
+
+def test_sarsa_learns_the_values_of_its_own_policy():
+    runs = tdax.compare(
+        fork(), ["sarsa:alpha=0.01,epsilon=0.5"], seeds=50, episodes=3000, keep_weights=True
+    )
+    values = runs.weights.mean("seed").values.reshape(2, 3)[:, :2]
+    np.testing.assert_allclose(values, [[0.3, 1], [0.5, -1]], atol=0.03)  # 0.75 - 0.25
+
+
+def test_ties_are_broken_at_random():
+    noise = jax.random.uniform(jax.random.key(0), (6000, 4))
+    actions = jax.vmap(epsilon_greedy, (None, None, 0))(jnp.array([1.0, 0.0, 1.0]), 0.3, noise)
+    np.testing.assert_allclose(np.bincount(actions) / 6000, [0.45, 0.1, 0.45], atol=0.02)
+
+
+@pytest.mark.parametrize("lanes", [None, 4])
+@pytest.mark.parametrize(("env", "agent"), [("boyan-chain", "td"), ("cartpole-atdmc", "sarsa")])
+def test_a_diverging_run_is_flagged_and_harms_no_other(env, agent, lanes):
+    options = {"seeds": 2, "episodes": 30, "lanes": lanes}
+    both = tdax.compare(env, [agent], settings={"alpha": [0.02, 50]}, **options)
+    alone = tdax.compare(env, [agent], settings={"alpha": 0.02}, **options)
+    assert both.diverged.values.tolist() == [[[False, False], [True, True]]]
+    assert both.steps.sel(alpha=50, episode=30).isnull().all()
+    xr.testing.assert_equal(both.sel(alpha=0.02, drop=True), alone)
+
+
+def test_a_step_budget_leaves_unfinished_episodes_nan():
+    runs = tdax.compare(corridor(4), ["td"], seeds=1, steps=1003)
+    assert runs.steps.values.ravel().tolist() == [4] * 250
+    mixed = tdax.compare("random-walk", ["td"], seeds=20, steps=1000)
+    assert mixed.steps.isnull().any()
+    assert (mixed.steps.sum("episode") <= 1000).all()
+    assert mixed.steps.min() >= 10
+
+
+def test_diagnostics_and_timing_do_not_change_training():
+    options = {"seeds": 2, "episodes": 4, "keep_weights": True}
+    plain = tdax.compare("cartpole-grl", [SMALL_GRL], **options)
+    watched = tdax.compare("cartpole-grl", [SMALL_GRL], diagnostics=True, **options)
+    np.testing.assert_array_equal(plain.weights, watched.weights)
+    assert watched.dynamics_error.notnull().all()
+    plain, timed = (tdax.compare("boyan-chain", ["td"], seeds=2, timed=t) for t in (False, True))
+    np.testing.assert_array_equal(plain.rmse, timed.rmse)
+    assert (timed.seconds > 0).all()
+
+
+def test_a_grid_compiles_once_and_an_agent_without_the_setting_trains_once():
+    study = tdax.Study(
+        "boyan-chain",
+        ["td", "td+atdmc", "td+atdmc:beta=0.3"],
+        settings={"beta": [0.1, 0.2, 0.3], "lam": [0, 0.5]},
+    )
+    jobs = study.prepare()._plan.jobs.values()
+    assert (len(jobs), len({job.program for job in jobs})) == (8, 2)
+    runs = study.run()
+    assert runs.rmse.dims == ("agent", "beta", "lam", "seed", "episode")
+    np.testing.assert_array_equal(runs.rmse[2, 0], runs.rmse[1, 2])
+
+
+def test_schedules_count_environment_steps():
+    agents = {"td": tdax.TD(alpha=optax.piecewise_constant_schedule(0.5, {6: 0.0}))}
+    rmse = tdax.compare(corridor(3), agents, seeds=1, episodes=4).rmse.values.ravel()
+    assert rmse[0] > rmse[1] == rmse[2] == rmse[3]
+
+
+def test_a_runs_memory_does_not_depend_on_the_length_of_its_episodes():
+    agent = parse_agent("sarsa+atdmc")[0]
+    sizes = {
+        Program(bind(agent, tdax.make_problem("cartpole-atdmc", n)), False).lane_bytes
+        for n in (10, 10**6)
+    }
+    assert len(sizes) == 1
+
+
+def test_tuning_picks_on_its_own_seeds():
+    study = tdax.Study("boyan-chain", ["td"], tune={"alpha": [0.001, 0.5, 50]})
+    np.testing.assert_array_equal(
+        study.run().rmse, tdax.compare("boyan-chain", ["td:alpha=0.5"]).rmse
+    )
+    with pytest.raises(tdax.InputError, match="overlap"):
+        study.replace(tune_seeds=range(5, 20)).run()
+
+
+def test_several_devices_share_the_runs_and_importing_changes_no_setting():
+    script = """
+import jax
+before = dict(jax.config.values)
+import tdax
+from tdax.engine.program import Program
+used, compiled = set(), Program.compiled
+Program.compiled = lambda self, name, device: used.add(device.id) or compiled(self, name, device)
+for lanes in (None, 8):
+    print(float(tdax.compare("boyan-chain", ["td"], seeds=600, lanes=lanes).rmse.mean()))
+assert used == {0, 1, 2}, used
+assert all(jax.config.values[name] == value for name, value in before.items())
+"""
+    env = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    expected = float(tdax.compare("boyan-chain", ["td"], seeds=600).rmse.mean())
+    assert list(map(float, done.stdout.split())) == pytest.approx([expected] * 2, rel=1e-5)

@@ -1,0 +1,183 @@
+import errno
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from support import command, run_command
+
+import tdax
+from tdax.engine import scheduler
+
+STORED = Path(__file__).parent / "format-1"
+LONG = ("compare", "cartpole-atdmc", "sarsa", "--seeds", 500)
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """How many runs each call has trained."""
+    counts, train = [], scheduler.train
+
+    def counting(seeds, *rest):
+        counts.append(sum(map(len, seeds.values())))
+        return train(seeds, *rest)
+
+    monkeypatch.setattr(scheduler, "train", counting)
+    return counts
+
+
+def compare(out, agents=("td",), **options):
+    return tdax.compare("boyan-chain", agents, out=out, **{"episodes": 5} | options)
+
+
+def test_the_file_holds_what_the_interface_promises(tmp_path):
+    runs = compare(tmp_path, ["td", "td+atdmc"], settings={"beta": [0.1, 0.2]})
+    with xr.open_dataset(tmp_path / "runs.nc") as stored:
+        xr.testing.assert_identical(stored.load(), runs)
+    assert json.loads(runs.settings)["td+atdmc"] == {
+        "gamma": 1,
+        "decay": 0,
+        "alpha": 0.5,
+        "lam": 0,
+        "beta": [0.1, 0.2],
+    }
+    assert runs.diverged.dims == ("agent", "beta", "seed")
+    assert {"format_version", "versions", "device"} <= runs.attrs.keys()
+    assert len(runs.to_dataframe()) == 2 * 2 * 10 * 5
+
+
+def test_format_1_still_opens_and_is_analysed():
+    runs = tdax.load(STORED)
+    assert dict(runs.sizes) == {"agent": 2, "alpha": 2, "seed": 3, "episode": 4}
+    assert runs.diverged.values.sum() == 6
+    summary = tdax.summarise(runs)
+    assert summary["mean"][0] == pytest.approx(float(runs.rmse[0, 0].mean()))
+    assert tdax.verdicts(runs).verdict.tolist() == ["holds"]
+    assert tdax.plot(runs).axes[0].get_xlabel().startswith("alpha")
+
+
+def test_more_seeds_or_settings_train_only_what_is_new(tmp_path, trained):
+    compare(tmp_path, seeds=4)
+    compare(tmp_path, seeds=4)
+    compare(tmp_path, seeds=7)
+    grown = compare(tmp_path, seeds=7, settings={"alpha": [0.5, 0.1]})
+    assert trained == [4, 0, 3, 7]
+    xr.testing.assert_identical(grown, compare(None, seeds=7, settings={"alpha": [0.5, 0.1]}))
+    assert not (tmp_path / "previous").exists()
+
+
+def test_changed_code_is_never_served_old_runs_which_are_kept(tmp_path, trained):
+    scale = 1
+
+    class Own(tdax.Learner):
+        def update(self, s, t):
+            return {"w": tdax.add(s["w"], 0.1 * scale * self.td_error(s["w"], t), t.x)}
+
+    first = compare(tmp_path, [Own()])
+    compare(tmp_path, [Own()])
+    scale = 2
+    second = compare(tmp_path, [Own()])
+    compare(tmp_path, [Own()], episodes=6)
+    assert trained == [10, 0, 10, 10]
+    assert (second.rmse < first.rmse).all()
+    xr.testing.assert_identical(tdax.load(tmp_path / "previous/1"), first)
+
+
+def test_a_different_study_is_refused_unless_asked(tmp_path):
+    first = compare(tmp_path)
+    with pytest.raises(tdax.InputError, match="different study"):
+        compare(tmp_path, ["gtd"])
+    xr.testing.assert_identical(tdax.load(tmp_path), first)
+    assert compare(tmp_path, ["gtd"], overwrite=True).agent == "gtd"
+
+
+def test_damaged_and_newer_files_are_named(tmp_path):
+    runs = compare(tmp_path, seeds=500)
+    whole = (tmp_path / "runs.nc").read_bytes()
+    flipped = bytearray(whole)
+    flipped[whole.index(runs.rmse.values.tobytes()[:20])] ^= 1
+    for content in (whole[:2000], b"", flipped):
+        (tmp_path / "runs.nc").write_bytes(content)
+        with pytest.raises(tdax.InputError, match="damaged"):
+            compare(tmp_path)
+    runs.assign_attrs(format_version=2).to_netcdf(tmp_path / "runs.nc")
+    with pytest.raises(tdax.InputError, match="upgrade tdax"):
+        tdax.load(tmp_path)
+
+
+def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, trained):
+    first, synced = compare(tmp_path, seeds=3), []
+
+    def full(descriptor):
+        if os.fstat(descriptor).st_size > 10_000:  # The parts fit and runs.nc does not.
+            raise OSError(errno.ENOSPC, "No space left on device")
+        synced.append(descriptor)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        with pytest.raises(tdax.InputError, match="No space left"):
+            compare(tmp_path, seeds=6)
+    xr.testing.assert_identical(tdax.load(tmp_path), first)
+    (tmp_path / ".parts/torn.npz").write_bytes(b"PK\x03\x04")
+    resumed = compare(tmp_path, seeds=6)
+    assert trained == [3, 3, 0]
+    xr.testing.assert_identical(resumed, compare(None, seeds=6))
+
+
+def test_a_stopped_command_goes_on_to_the_unbroken_result(tmp_path, trained):
+    for count, (stop, status) in enumerate([(signal.SIGINT, 130), (signal.SIGKILL, -9)]):
+        process = subprocess.Popen(
+            command(*LONG, "--out", tmp_path), stderr=subprocess.PIPE, text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        )  # fmt: skip
+        before = len(list(tmp_path.glob(".parts/*.npz")))
+        while process.poll() is None and len(list(tmp_path.glob(".parts/*.npz"))) == before:
+            time.sleep(0.02)
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate()[1]
+        assert process.returncode == status, count
+    resumed = tdax.compare("cartpole-atdmc", ["sarsa"], seeds=500, out=tmp_path)
+    assert 0 < trained[0] < 500
+    xr.testing.assert_identical(resumed, tdax.compare("cartpole-atdmc", ["sarsa"], seeds=500))
+    assert not list(tmp_path.glob(".parts/*.npz"))
+
+
+@pytest.mark.parametrize("hosts", [False, True])
+def test_two_processes_on_one_folder_give_the_single_result(tmp_path, hosts):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    shared = ("compare", "boyan-chain", "td", "--episodes", 5, "--seeds", 9, "--out", tmp_path)
+    processes = [
+        subprocess.Popen(
+            command(*shared, *("--hosts", 2, "--host", i, "--coordinator", address) * hosts)
+        )
+        for i in range(2)
+    ]
+    assert [process.wait(120) for process in processes] == [0, 0]
+    xr.testing.assert_identical(tdax.load(tmp_path), compare(None, seeds=9))
+
+
+def test_each_host_trains_only_its_share(tmp_path, trained):
+    study = tdax.Study("boyan-chain", ["td"], seeds=9).prepare(tmp_path)
+    study.train_share(0, 2)
+    study.train_share(1, 2)
+    study.run()
+    assert trained == [5, 4, 0]
+
+
+def test_report_merges_seed_ranges_and_redraws(tmp_path):
+    for name, seeds in (("a", range(4, 9)), ("b", range(5))):
+        compare(tmp_path / name, seeds=seeds, steps=20, episodes=None)
+    assert run_command("report", tmp_path / "a", tmp_path / "b").returncode == 0
+    whole = compare(tmp_path / "whole", seeds=9, steps=20, episodes=None)
+    np.testing.assert_array_equal(tdax.load(tmp_path / "merged").rmse, whole.rmse)
+    assert (tmp_path / "merged/summary.csv").read_text() == (
+        tmp_path / "whole/summary.csv"
+    ).read_text()
