@@ -4,16 +4,15 @@ from tdax.experiments.grl_claims import to_converge
 
 from tdax import Claim, Curves, Study
 
-# A GRL run costs about as much as a DQN run with this many updates for each step.
-EQUAL_TIME = "DQN, 3 updates a step"
 
-
-def controls(env: str, shown: str, start_episode: int) -> Study:
+def controls(env: str, shown: str, start_episode: int, updates: int) -> Study:
+    """A GRL run costs about as much as a DQN run with `updates` updates for each step."""
+    equal_time = f"DQN, {updates} updates a step"
     return Study(
         f"{env}-grl",
         {
             "DQN": "dqn",
-            EQUAL_TIME: "dqn:updates=3",
+            equal_time: f"dqn:updates={updates}",
             "GRL": "grl",
             "GRL, k = 0": "grl:k=0",
             "R-RU's outcomes": "grl:source=rru",
@@ -29,11 +28,11 @@ def controls(env: str, shown: str, start_episode: int) -> Study:
                 ("the KL term speeds GRL up", "GRL", "GRL, k = 0"),
                 ("the generator's outcomes beat the R-RU's", "GRL", "R-RU's outcomes"),
                 ("perfect samples beat DQN", "True dynamics", "DQN"),
-                ("GRL beats DQN given the same computing time", "GRL", EQUAL_TIME),
+                ("GRL beats DQN given the same computing time", "GRL", equal_time),
             )
             for cost in ("episodes", "steps")
         ],
     )
 
 
-studies = [controls("cartpole", "episode_return", 10), controls("mountain-car", "steps", 5)]
+studies = [controls("cartpole", "episode_return", 10, 6), controls("mountain-car", "steps", 5, 4)]

@@ -26,7 +26,6 @@ def tuned(
 
 PREDICTION = {
     "seeds": 100,
-    "tune_seeds": range(900_000, 900_050),
     "figure": Curves("rmse", panels="family", log=True),
 }
 
@@ -38,9 +37,9 @@ studies = [
         {
             "alpha": [0.03, 0.125, 0.25, 0.5, 1, 2, 4],
             "eta": [0.01, 0.1, 0.5],
-            "lam": [0, 0.4, 0.8, 1],
-            "decay": [0, 0.01, 0.04, 0.16],
-            "beta": [0.01, 0.1, 0.3, 0.6, 1.2],
+            "lam": [0, 0.6, 0.9],
+            "decay": [0, 0.02, 0.1],
+            "beta": [0.01, 0.1, 0.3, 0.7],
         },
         **PREDICTION,
     ),

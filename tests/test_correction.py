@@ -30,6 +30,7 @@ def test_the_correction_is_the_forward_view_at_any_chunk_length(seed, gamma, chu
 
 def test_the_default_is_unbiased_off_policy_and_equation_24_is_not():
     walk, settings = random_walk(), {"alpha": 0, "beta": 0.002, "gamma": 0.95}
+    walk.features = np.eye(11, 10)  # The same span as its own, and far quicker to learn.
     agents = ["td+atdmc", "td+eq24"]
     runs = tdax.compare(
         walk, agents, seeds=200, episodes=3000, settings=settings, keep_weights=True

@@ -112,8 +112,8 @@ def test_a_trained_policy_is_saved_loaded_and_evaluated(tmp_path):
         fork(),
         ["sarsa", "dqn"],
         seeds=1,
-        episodes=300,
-        settings={"epsilon": 0.5},
+        episodes=2000,
+        settings={"epsilon": 0.2},
         keep_weights=True,
         out=tmp_path,
     )

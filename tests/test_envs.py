@@ -149,3 +149,7 @@ def test_every_gymnax_environment_works_or_is_refused_with_the_reason(name):
             tdax.compare(name, ["dqn"], **options)
         return
     assert tdax.compare(name, ["dqn:depth=0"], **options).episode_return.notnull().all()
+    try:
+        jax.eval_shape(lambda key: tdax.train(name, "sarsa", key, 1), jax.random.key(0))
+    except tdax.InputError as error:
+        assert "tile coding" in str(error)  # noqa: PT017 (either outcome is right)

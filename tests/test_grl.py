@@ -33,7 +33,7 @@ def test_the_losses_equal_their_definitions():
         (tdax.discriminator_loss(real, fake), -np.log(D(real)) - np.log(1 - D(fake))),
         (tdax.generator_loss(fake, 0.7, 3), -np.log(D(fake)) + 2.1),
         (tdax.kl_loss(p, q), squares + stats.entropy([P, 1 - P], [Q, 1 - Q])),
-        (tdax.rru_loss(q, p[:, :-1], flag), squares - stats.bernoulli.logpmf(flag, Q)),
+        (tdax.rru_loss(jnp.asarray(q), p[:, :-1], flag), squares - stats.bernoulli.logpmf(flag, Q)),
         (tdax.l2_loss({"a": p, "b": real}), ((p**2).sum() + real @ real) / 2),
     ]:
         assert found == pytest.approx(np.mean(expected), rel=1e-5)
@@ -68,7 +68,7 @@ def test_samples_match_the_data_and_the_kl_term_lowers_their_dynamics_error(cond
         for real, made in zip(data.obs.T, fake.obs.T, strict=True):
             assert stats.wasserstein_distance(real, made) < 0.3 * real.std()
         assert fake.action.mean() == pytest.approx(0.3, abs=0.04)
-        assert fake.terminated.mean() == pytest.approx(data.terminated.mean(), abs=0.03)
+        assert fake.terminated.mean() == pytest.approx(float(data.terminated.mean()), abs=0.03)
         assert np.mean(fake.terminated != (fake.obs[:, 0] > 3.6)) < 0.05
 
 
@@ -124,9 +124,9 @@ def test_coprime_periods_give_exact_counts():
 
 @pytest.mark.parametrize("source", ["rru", "model", "dynamics"])
 def test_the_control_sources(source):
-    agent = tdax.GRL(start_episode=1, source=source, refit_steps=300, gan_width=32)
+    agent = tdax.GRL(start_episode=1, source=source, epsilon=1, refit_steps=300, gan_width=32)
     agent, state = finish(agent, tdax.make_problem("cartpole-grl"), 6)
     report = jax.jit(agent.diagnose)(state, jax.random.key(0))
     assert report["dynamics_error"] < (1e-4 if source == "dynamics" else 0.2)
     made, real = state.extra["generated"].spread(50).obs, state.pool.spread(5000).obs
-    assert np.isin(made[:, 0], real[:, 0]).all() == (source != "rru")
+    assert (abs(made[:, None] - real).max(2).min(1).max() < 1e-5) == (source != "rru")

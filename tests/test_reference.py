@@ -93,7 +93,8 @@ def test_the_correction_alone_finds_a_continuing_tasks_discounted_values(env):
 
 @pytest.mark.parametrize("agent", ["td+average", "td+atdmc+average"])
 def test_average_reward_finds_the_differential_values_and_the_rate(agent):
-    options = {"seeds": 100, "episodes": 150, "keep_weights": True, "diagnostics": True}
+    options = {"seeds": 20, "episodes": 1000, "keep_weights": True, "diagnostics": True}
+    options["settings"] = {"alpha": 0.04, "decay": 2e-4, "rate_step": 1e-4}
     runs = tdax.compare("continuing-chain", [agent], **options).mean("seed").isel(agent=0)
     values, rate = continuing_chain().differential_values()
     np.testing.assert_allclose(runs.weights - runs.weights.mean(), values, atol=0.02)

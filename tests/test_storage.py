@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -17,6 +18,10 @@ from tdax.engine import scheduler
 
 STORED = Path(__file__).parent / "format-1"
 LONG = ("compare", "cartpole-atdmc", "sarsa", "--seeds", 500)
+# A shell that runs the tests in the background leaves Ctrl-C ignored.
+INTERRUPTIBLE = (
+    "import signal as s, tdax.cli; s.signal(s.SIGINT, s.default_int_handler); tdax.cli.main()"
+)
 
 
 @pytest.fixture
@@ -132,10 +137,8 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, trained):
 
 def test_a_stopped_command_goes_on_to_the_unbroken_result(tmp_path, trained):
     for count, (stop, status) in enumerate([(signal.SIGINT, 130), (signal.SIGKILL, -9)]):
-        process = subprocess.Popen(
-            command(*LONG, "--out", tmp_path), stderr=subprocess.PIPE, text=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-        )  # fmt: skip
+        arguments = [sys.executable, "-c", INTERRUPTIBLE, *map(str, LONG), "--out", tmp_path]
+        process = subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True)
         before = len(list(tmp_path.glob(".parts/*.npz")))
         while process.poll() is None and len(list(tmp_path.glob(".parts/*.npz"))) == before:
             time.sleep(0.02)

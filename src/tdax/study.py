@@ -146,7 +146,7 @@ class Prepared:
         if max(seeds.start, self._seeds.start) < min(seeds.stop, self._seeds.stop):
             raise InputError("tune_seeds overlap seeds; tune on some seeds and report on others")
         if study.tune.keys() & study.settings.keys() or split_settings(study.settings)[1]:
-            raise InputError("beside tune, settings must be other ones, with one value each")
+            raise InputError("with tune, settings must be other ones, each of one value")
         tuning = Study(
             self._problem, self._agents, name=study.name, seeds=seeds, episodes=study.episodes,
             steps=study.steps, settings={**study.settings, **study.tune}, score=self._analysis.score,

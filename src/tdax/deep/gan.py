@@ -150,7 +150,7 @@ class GAN(Settings):
             ending = _CERTAIN * (2 * flag - 1)
         else:
             outputs = self._apply(params, actions + 2 * k + 2, noise)
-            logits, table, ending = jnp.split(outputs, [actions, -1], 1)
+            logits, table, ending = jnp.split(outputs, [actions, actions + 2 * k + 1], 1)
             gumbel = -jnp.log(-jnp.log(choice))
             action = self._one_hot(logits + gumbel[:, 2:])
             flag = self._one_hot(jnp.pad(ending, ((0, 0), (0, 1))) + gumbel[:, :2])[:, :1]

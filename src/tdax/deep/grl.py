@@ -85,7 +85,8 @@ class GRL(GAN, DQN):
         if self.source == "dynamics":
             return self._true_outcomes(batch, outcome_key)
         sample = gan.units.encode(batch, gan.actions)
-        outcome, ending = jnp.split(self.predict(gan.rru.params, sample), [-1], 1)
+        predicted = self.predict(gan.rru.params, sample)
+        outcome, ending = predicted[:, :-1], predicted[:, -1:]
         flag = jax.random.bernoulli(outcome_key, jax.nn.sigmoid(ending))
         return gan.units.decode(sample._replace(outcome=outcome, flag=flag), gan.obs_shape)
 

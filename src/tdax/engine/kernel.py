@@ -85,7 +85,12 @@ def _rewrite(value: Any) -> Any:
 def _product(a: jax.Array, b: jax.Array, *, dimension_numbers: Any, **params: Any) -> jax.Array:
     """`dot_general`, as row-major products that are small enough for XLA's own kernel."""
     (a_summed, b_summed), (batch, _) = dimension_numbers
-    if batch or a.dtype != b.dtype or not jnp.issubdtype(a.dtype, jnp.floating):
+    if (
+        batch
+        or 0 in (a.size, b.size)
+        or a.dtype != b.dtype
+        or not jnp.issubdtype(a.dtype, jnp.floating)
+    ):
         if a.size * b.size > 2**16:
             raise _Unsuited
         return lax.dot_general_p.bind(a, b, dimension_numbers=dimension_numbers, **params)
@@ -143,7 +148,7 @@ def _scatter(combine: Callable[..., jax.Array], unroll: int) -> Callable[..., ja
 
     def scatter(table: jax.Array, indices: jax.Array, updates: jax.Array, **params: Any) -> Any:
         dims = params["dimension_numbers"]
-        if dims.operand_batching_dims:
+        if dims.operand_batching_dims or not updates.size or not indices.size:
             raise _Unsuited
         indices = indices.reshape(-1, indices.shape[-1])
         kept = len(dims.update_window_dims)

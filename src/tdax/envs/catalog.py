@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import gymnax
+import jax
 from gymnax.environments.classic_control import cartpole, mountain_car
 
 from tdax.envs import chains
@@ -77,7 +78,8 @@ def _named(name: str, max_steps: int | None) -> Problem:
         params = params.replace(max_steps_in_episode=limit)
         problem = Problem(name, env, params, failure_reward, **_KNOWN[type(env)])
     elif name in gymnax.registered_envs:
-        problem = make_problem(gymnax.make(name))
+        with jax.ensure_compile_time_eval():  # The first call may come from inside a user's jit.
+            problem = make_problem(gymnax.make(name))
     else:
         raise unknown("environment", name, [*NAMES, *gymnax.registered_envs])
     return make_problem(problem, max_steps)

@@ -182,6 +182,7 @@ class FiniteMDP(environment.Environment):
 
 def lookup(table: NDArray[Any], row: jax.Array | int) -> jax.Array:
     """`table[row]`, without the handling of negative rows, which is half of a small step's time."""
+    table = table.astype(jax.dtypes.canonicalize_dtype(table.dtype))
     if (table == table[0]).all():
         return jnp.asarray(table[0])
     return jax.lax.dynamic_index_in_dim(table, jnp.uint32(row), keepdims=False)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from gymnax.environments import environment, spaces
 
 from tdax.envs.finite import FiniteMDP, lookup
@@ -118,15 +117,19 @@ class Problem:
     def _types(self) -> dict[bool, Any]:
         return {}
 
+    def is_index(self, obs: Any) -> bool:
+        """Whether observations like `obs` number the states."""
+        scalar = jax.tree_util.all_leaves([obs]) and jnp.ndim(obs) == 0
+        return scalar and isinstance(self.env.observation_space(self.params), spaces.Discrete)
+
     def encode(self, obs: Any) -> jax.Array:
         """An observation as floats: a finite MDP's features, an index one-hot, a pytree flat."""
         if isinstance(self.env, FiniteMDP):
             return lookup(self.env.features, obs)
-        if not isinstance(obs, jax.Array | np.ndarray | int):
+        if not jax.tree_util.all_leaves([obs]):
             return jnp.concatenate([jnp.ravel(x).astype(float) for x in jax.tree.leaves(obs)])
-        space = self.env.observation_space(self.params)
-        if isinstance(space, spaces.Discrete) and jnp.ndim(obs) == 0:
-            return jax.nn.one_hot(obs, int(space.n), dtype=float)
+        if self.is_index(obs):
+            return jax.nn.one_hot(obs, int(self.env.observation_space(self.params).n), dtype=float)
         return jnp.atleast_1d(jnp.asarray(obs, float))
 
     @cached_property

@@ -1,5 +1,6 @@
 """Sarsa: a TD rule on state-action features, with an epsilon-greedy policy."""
 
+import contextlib
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, Self, cast
@@ -7,10 +8,8 @@ from typing import Any, Self, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from gymnax.environments import spaces
 
 from tdax.agent import Experience, epsilon_greedy
-from tdax.envs.finite import FiniteMDP
 from tdax.envs.problem import Problem
 from tdax.errors import InputError
 from tdax.lanes import Flag
@@ -75,9 +74,8 @@ class Controller(LinearAgent):
         problem, policy = self.problem, self.policy
         if policy.features is not None:
             return _checked(policy.features(obs))
-        space = problem.env.observation_space(problem.params)
-        if isinstance(problem.env, FiniteMDP) or isinstance(space, spaces.Discrete):
-            return problem.encode(obs).ravel()
+        if problem.is_index(obs):
+            return problem.encode(obs)
         flat = problem.encode(obs).ravel()
         tilings, tiles = cast(int, policy.tilings), cast(int, policy.tiles)
         if tilings * (tiles + 1) ** flat.size * problem.num_actions > MAX_WEIGHTS:
@@ -138,11 +136,12 @@ def _checked(x: Any) -> Features:
 
 
 def _bounds(policy: Control, problem: Problem) -> tuple[Any, Any]:
-    with jax.ensure_compile_time_eval():
-        space = problem.env.observation_space(problem.params)
-    given = policy.bounds
-    if given is None:
-        given = getattr(space, "low", -np.inf), getattr(space, "high", np.inf)
+    given = (-np.inf, np.inf) if policy.bounds is None else policy.bounds
+    if policy.bounds is None:
+        # Not every space is a box, and some environments fail to build theirs.
+        with contextlib.suppress(AttributeError, TypeError), jax.ensure_compile_time_eval():
+            space = problem.env.observation_space(problem.params)
+            given = space.low, space.high
     try:
         low, high = (
             np.broadcast_to(np.asarray(b, float), problem.obs_shape).ravel() for b in given

@@ -58,7 +58,7 @@ class Learner(Settings):
         new = self.update(s, t)
         if (found := jax.tree.map(jnp.shape, new)) != (wanted := jax.tree.map(jnp.shape, s)):
             raise InputError(
-                f"{type(self).__name__}.update must give a state with the shapes {wanted}, not {found}"
+                f"{type(self).__name__}.update must give a state shaped {wanted}, not {found}"
             )
         return keep(active, new, s)
 

@@ -73,7 +73,7 @@ class Predictor(LinearAgent):
     def init(self, key: jax.Array) -> LinearState:
         x = jnp.zeros(self.mdp.features.shape[1])
         first = self.learner.init(x)
-        return LinearState(first | {"w": first["w"] + self.mdp.initial_weights}, x)
+        return LinearState(first | {"w": first["w"] + self.mdp.initial_weights.astype(x.dtype)}, x)
 
     def draw(self, key: jax.Array) -> jax.Array:
         # A fresh key's own bits are uniform. Hashing it again would add a tenth to a step's time.
