@@ -56,6 +56,7 @@ GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         "fast-dqn-mountain-car": _TIMED,
         "ablation-cartpole": _NETWORKS,
         "ablation-mountain-car": _NETWORKS,
+        "ablation-schedules": {"seeds": range(11_000, 11_300)},
         "larger-acrobot": {"seeds": range(10_000, 10_020)},
         "larger-breakout": {"seeds": range(10_000, 10_010)},
     },

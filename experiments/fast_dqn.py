@@ -68,3 +68,17 @@ studies = [
         ),
     )
 ]
+
+# These two gains are small, so they get more seeds.
+SCHEDULES = "early exploration", "an annealed rate"
+studies.append(
+    Study(
+        "cartpole-grl",
+        {"fast-dqn": "fast-dqn"} | {f"without {part}": WITHOUT[part] for part in SCHEDULES},
+        name="ablation-schedules",
+        title="The schedules of fast-dqn on cartpole",
+        episodes=60,
+        figure=Curves("episode_return"),
+        claims=[Claim(f"It helps to have {p}", "fast-dqn", "<", f"without {p}") for p in SCHEDULES],
+    )
+)

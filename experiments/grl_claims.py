@@ -3,7 +3,7 @@
 import msgspec
 
 from tdax import Arm, Claim, Convergence
-from tdax.study import PAPER_SCORES
+from tdax.analysis.defaults import PAPER_SCORES
 
 STARTS = [1, 3, 5, 7]
 

@@ -88,7 +88,7 @@ def test_a_users_study_file_runs(call, tmp_path, encoding):
             "import tdax\nclass A(tdax.Learner):\n    def update(self, s, t):\n        return {'w': s['w'][:2]}\nstudy = tdax.Study('baird', [A()])\n",
             "A.update must give",
         ),
-        ("import tdax\nstudy = tdax.Study('baird', ['tdd'])\n", "did you mean 'td'"),
+        ("import tdax\nstudy = tdax.Study('baird', ['tdd'])\n", "mine.py:2: unknown agent 'tdd'"),
         ("x = 1\n", "defines no study"),
     ],
 )

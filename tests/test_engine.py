@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import gymnax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -204,3 +205,29 @@ assert all(jax.config.values[name] == value for name, value in before.items())
     assert done.returncode == 0, done.stderr
     expected = float(tdax.compare("boyan-chain", ["td"], seeds=600).rmse.mean())
     assert list(map(float, done.stdout.split())) == pytest.approx([expected] * 2, rel=1e-5)
+
+
+def test_agents_may_differ_in_array_bounds_or_be_swept_over_a_flag(tmp_path):
+    agents = {n: tdax.Sarsa(bounds=(np.full(4, -n), np.full(4, n))) for n in (1, 2)}
+    steps = tdax.compare("cartpole-grl", agents, episodes=9).steps
+    assert (steps[0] != steps[1]).any()
+
+    class Flagged(tdax.TD):
+        on: bool = True
+
+    runs = tdax.compare("boyan-chain", [Flagged()], settings={"on": [True, False]}, out=tmp_path)
+    assert tdax.best(runs).shape[0] == 1
+    assert tdax.load(tmp_path).on.values.tolist() == [True, False]
+
+
+def test_a_budget_too_small_for_an_episode_gives_no_score(tmp_path):
+    runs = tdax.compare("boyan-chain", ["td"], steps=3, out=tmp_path)
+    assert tdax.summarise(runs)["mean"].isna().all()
+
+
+def test_a_users_environment_without_a_time_limit_is_refused():
+    class Unlimited(tdax.FiniteMDP):
+        default_params = gymnax.EnvParams()
+
+    with pytest.raises(tdax.InputError, match="time limit of 1 step"):
+        tdax.make_problem(Unlimited(np.ones((1, 1, 1)), [[0]]))

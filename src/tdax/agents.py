@@ -1,7 +1,7 @@
 """Agents by name, and the step from a learner or a name to an agent for a problem."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tdax.agent import Agent
@@ -78,6 +78,13 @@ def parse_agent(agent: str | Method) -> tuple[Method, set[str]]:
             raise InputError(f"in {agent!r}, write each setting once, as NAME=VALUE, not {item!r}")
         settings[found[1]] = parse_value(found[2])
     return method.set(**settings), set(settings)
+
+
+def configure(agent: str | Method, values: Mapping[str, Any]) -> Method:
+    """The method with each of `values` that it has as a setting and does not name in its text."""
+    method, own = parse_agent(agent)
+    free = method.settings().keys() - own
+    return method.set(**{name: value for name, value in values.items() if name in free})
 
 
 def bind(method: Method, problem: Problem) -> Agent:

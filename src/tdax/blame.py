@@ -1,22 +1,40 @@
-"""One line for an error that is the user's to mend."""
+"""One line for an error that is the user's to mend, with the study file's line if there is one."""
 
+import contextlib
 import traceback
+from collections.abc import Iterable, Iterator
 
 from tdax.errors import InputError
 
 study_files: set[str] = set()
 
 
+def _last_place(frames: Iterable[traceback.FrameSummary]) -> str:
+    places = [f"{f.filename}:{f.lineno}" for f in frames if f.filename in study_files]
+    return places[-1] if places else ""
+
+
+def current_place() -> str:
+    """The line of a study file that is running, if any."""
+    return _last_place(traceback.extract_stack()) if study_files else ""
+
+
+@contextlib.contextmanager
+def defined_at(place: str) -> Iterator[None]:
+    """Blames errors on `place`, unless a study file's own code raised them."""
+    try:
+        yield
+    except Exception as error:
+        vars(error).setdefault("place", place)
+        raise
+
+
 def explain(error: Exception) -> str | None:
-    """The cause, after the last line of a study file that led to it. None for a fault of tdax's."""
-    frames = traceback.extract_tb(error.__traceback__)
-    places = [(frame.filename, frame.lineno, frame.line) for frame in frames]
-    if isinstance(error, SyntaxError):
-        places.append((error.filename or "", error.lineno, error.text))
+    """The place and the cause. None for what looks like a fault of tdax's."""
+    place = _last_place(traceback.extract_tb(error.__traceback__)) or getattr(error, "place", "")
+    if isinstance(error, SyntaxError) and error.filename in study_files:
+        return f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}"
     cause = str(error).strip().partition("\n")[0]
-    if not isinstance(error, InputError | OSError):
-        cause = f"{type(error).__name__}: {cause}"
-    for file, number, source in reversed(places):
-        if file in study_files:
-            return f"{file}:{number}: {cause} (in `{(source or '').strip()}`)"
-    return cause if isinstance(error, InputError | OSError) else None
+    if isinstance(error, InputError | OSError):
+        return f"{place}: {cause}" if place else cause
+    return f"{place}: {type(error).__name__}: {cause}" if place else None

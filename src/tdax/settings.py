@@ -56,6 +56,11 @@ class Settings(struct.PyTreeNode):
             # JAX rebuilds pytrees around tracers and placeholders, which cannot be checked.
             if isinstance(value, Real | str) and not field.metadata.get("internal"):
                 _check(field, value)
+            elif isinstance(value, list | range) and field.type in (int, float):
+                name = field.name
+                raise InputError(
+                    f"{name} takes one value; sweep it with settings={{{name!r}: ...}}"
+                )
 
     def _parts(self) -> tuple[dict[str, "Settings"], dict[str, Any]]:
         """The wrapped learners and this object's own settings, by field name."""
@@ -103,7 +108,7 @@ def _check(field: dataclasses.Field[Any], value: Any) -> None:
         if field.type not in (int, int | None):
             raise InputError(f"{name} takes a Python object, not {value!r}; set it from Python")
         check_count(name, value, field.metadata["low"])
-    elif isinstance(value, str) or not math.isfinite(value):
+    elif isinstance(value, str | bool) or not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}")
     elif name in _FRACTIONS and not 0 <= value <= 1:
         raise InputError(f"{name} must lie in [0, 1], not {value}")

@@ -17,30 +17,23 @@ import msgspec
 import numpy as np
 import xarray as xr
 
-from tdax import files
-from tdax.agents import parse_agent
-from tdax.analysis import report
+from tdax import blame, files
+from tdax.agents import configure
+from tdax.analysis import defaults, report
 from tdax.analysis.claims import Claim
 from tdax.analysis.curves import STEP_BINS
-from tdax.analysis.figures import Curves, Figure, HeatMap, Sensitivity
-from tdax.analysis.scores import Convergence, Mean, Score
+from tdax.analysis.figures import Figure
+from tdax.analysis.scores import Score
 from tdax.engine import scheduler
 from tdax.engine.dataset import assemble
 from tdax.engine.folder import Folder
 from tdax.engine.jobs import Finished, Protocol
 from tdax.engine.loop import NO_BUDGET
-from tdax.engine.plan import Agents, Plan, label_agents, make_plan, split_settings
+from tdax.engine.plan import Agents, label_agents, make_plan, split_settings
 from tdax.envs.catalog import make_problem
 from tdax.envs.problem import Problem
 from tdax.errors import InputError, check_count, unknown
 
-# The papers' episodes and scores. Means of 100 whole numbers over 195 are at least 195.01.
-PAPER_SCORES: dict[str, tuple[int, Score]] = {
-    "mountain-car-atdmc": (50, Mean("steps", last=50)),
-    "cartpole-atdmc": (1000, Convergence(100, low=195.005)),
-    "cartpole-grl": (300, Convergence(10, low=475)),
-    "mountain-car-grl": (150, Convergence(10, high=185)),
-}
 Out = str | os.PathLike[str] | None
 
 
@@ -89,6 +82,7 @@ class Study:
     timed: bool = False
     keep_weights: bool = False
     lanes: int | None = None
+    _place: str = dataclasses.field(default_factory=blame.current_place, repr=False, compare=False)
 
     def replace(self, **changes: Any) -> "Study":
         """A copy with the given fields changed."""
@@ -104,7 +98,8 @@ class Study:
 
     def prepare(self, out: Out = None, overwrite: bool = False) -> "Prepared":
         """Checks everything that can be checked without training."""
-        return Prepared(self, None if out is None else Path(out), overwrite)
+        with blame.defined_at(self._place):
+            return Prepared(self, None if out is None else Path(out), overwrite)
 
 
 def compare(
@@ -135,36 +130,54 @@ class Prepared:
             len(self._seeds),
             study.lanes,
         )
-        self._analysis = _analysis(study, self._problem, self._plan, self._protocol.episodes)
+        self._analysis = self._choose_analysis()
         self._identity = json.dumps([study.name, self._problem.name, sorted(self._agents)])
         self._tuning = self._prepare_tuning() if study.tune else None
         if out is not None:
             Folder(out, overwrite).claim(self._identity)
+
+    def _choose_analysis(self) -> report.Analysis:
+        study, env, plan = self.study, self._problem.name, self._plan
+        predicts, grid = "rmse" in plan.variables, [str(dim) for dim in plan.cells.dims[1:]]
+        analysis = report.Analysis(
+            study.score or defaults.score(env, predicts, bool(study.steps)),
+            study.figure or defaults.figure(env, predicts, grid),
+            list(study.claims),
+        )
+        analysis.check(
+            plan.cells, plan.variables, STEP_BINS if study.steps else self._protocol.episodes
+        )
+        return analysis
 
     def _prepare_tuning(self) -> "Prepared":
         study, seeds = self.study, _seed_range(self.study.tune_seeds)
         if max(seeds.start, self._seeds.start) < min(seeds.stop, self._seeds.stop):
             raise InputError("tune_seeds overlap seeds; tune on some seeds and report on others")
         if study.tune.keys() & study.settings.keys() or split_settings(study.settings)[1]:
-            raise InputError("with tune, settings must be other ones, each of one value")
+            raise InputError("with tune, other settings take one value, and no tuned one")
         tuning = Study(
-            self._problem, self._agents, name=study.name, seeds=seeds, episodes=study.episodes,
-            steps=study.steps, settings={**study.settings, **study.tune}, score=self._analysis.score,
-        )  # fmt: skip
+            self._problem,
+            self._agents,
+            name=study.name,
+            seeds=seeds,
+            episodes=study.episodes,
+            steps=study.steps,
+            settings={**study.settings, **study.tune},
+            score=self._analysis.score,
+        )
         return Prepared(tuning, self.out and self.out / "tuning", self._overwrite)
 
     def _tuned(self, tuning: "Prepared") -> "Prepared":
         chosen = report.best_cells(tuning.run(draw=False), self._analysis.score)
         fixed, grid = split_settings(tuning.study.settings)
-        agents = {}
-        for label, agent in self._agents.items():
-            method, own = parse_agent(agent)
-            values = fixed | {name: grid[name][at] for name, at in chosen[label].items()}
-            free = method.settings().keys() - own
-            agents[label] = method.set(**{n: v for n, v in values.items() if n in free})
-        return self.study.replace(agents=agents, settings={}, tune={}).prepare(
-            self.out, self._overwrite
-        )
+        agents = {
+            label: configure(
+                agent, fixed | {name: grid[name][at] for name, at in chosen[label].items()}
+            )
+            for label, agent in self._agents.items()
+        }
+        winners = self.study.replace(agents=agents, settings={}, tune={})
+        return winners.prepare(self.out, self._overwrite)
 
     def _train(self, folder: Folder | None, seeds: range) -> list[Finished]:
         stored = folder.finished() if folder else []
@@ -248,35 +261,6 @@ def _protocol(study: Study, problem: Problem) -> Protocol:
     for name in ("episodes", "steps", "lanes"):
         if (count := getattr(study, name)) is not None:
             check_count(name, count)
-    usual = NO_BUDGET if study.steps else PAPER_SCORES.get(problem.name, (100,))[0]
+    usual = NO_BUDGET if study.steps else defaults.episodes(problem.name)
     flags = map(bool, (study.diagnostics, study.timed, study.keep_weights))
     return Protocol(int(study.episodes or usual), int(study.steps or NO_BUDGET), *flags)
-
-
-def _analysis(study: Study, problem: Problem, plan: Plan, episodes: int) -> report.Analysis:
-    predicts, grid = "rmse" in plan.variables, [str(dim) for dim in plan.cells.dims[1:]]
-    score: Score = Mean("rmse" if predicts else "episode_return")
-    if problem.name in PAPER_SCORES and not study.steps:
-        score = PAPER_SCORES[problem.name][1]
-    shown = "steps" if problem.name.startswith("mountain-car") else "episode_return"
-    figure: Figure = Curves("rmse", log=True) if predicts else Curves(shown)
-    if grid:
-        figure = Sensitivity(grid[0], log=predicts) if len(grid) == 1 else HeatMap(*grid[:2])
-    analysis = report.Analysis(study.score or score, study.figure or figure, list(study.claims))
-    needed = analysis.score.variables() | analysis.figure.variables()
-    scores = [analysis.score]
-    for claim in analysis.claims:
-        needed |= claim.variables() - {"seconds"}
-        for arm in claim.arms():
-            arm.pick(plan.cells)
-            scores.append(arm.score or analysis.score)
-    length = STEP_BINS if study.steps else episodes
-    for each in scores:
-        if isinstance(each, Mean) and not 1 <= each.first <= min(each.last or length, length):
-            raise InputError(f"a score starts at episode {each.first}; use one from 1 to {length}")
-    for name in needed - plan.variables:
-        problem_text = unknown("variable", name, sorted(plan.variables))
-        raise InputError(f"{problem_text} (timed=True and diagnostics=True record more)")
-    for name in analysis.figure.swept() - set(grid):
-        raise InputError(f"the figure needs several values of {name}; give them in settings")
-    return analysis

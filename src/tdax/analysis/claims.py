@@ -33,7 +33,7 @@ class Arm(Spec, frozen=True):
             for value in np.atleast_1d(wanted).tolist():
                 if value not in known:
                     raise unknown(f"{name} in a claim", value, map(str, known))
-        return cells.sel(agent=self.agent, **self.at)
+        return cells.sel({"agent": self.agent, **self.at})
 
 
 class Claim(Spec, frozen=True):

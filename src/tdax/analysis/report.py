@@ -16,9 +16,9 @@ from tdax import files
 from tdax.analysis import figures, plots, style
 from tdax.analysis.claims import COLUMNS, Claim, judge
 from tdax.analysis.curves import curve, grid_of
-from tdax.analysis.scores import Convergence, Score, ranked
+from tdax.analysis.scores import Convergence, Mean, Score, ranked
 from tdax.analysis.statistics import estimate
-from tdax.errors import InputError
+from tdax.errors import InputError, unknown
 
 
 class Analysis(msgspec.Struct, frozen=True):
@@ -31,6 +31,34 @@ class Analysis(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, runs: xr.Dataset) -> "Analysis":
         return msgspec.json.decode(runs.attrs["analysis"], type=cls)
+
+    def check(self, cells: xr.DataArray, variables: set[str], length: int) -> None:
+        """Refuses what could not be computed from runs of these cells, variables and length."""
+        parts = (
+            (self.score, Score),
+            (self.figure, figures.Figure),
+            *((c, Claim) for c in self.claims),
+        )
+        for part, kind in parts:
+            if not isinstance(part, kind):
+                raise InputError(
+                    f"{part!r} is in the place of a tdax score, figure or claim; use one"
+                )
+        needed = self.score.variables() | self.figure.variables()
+        scores = [self.score]
+        for claim in self.claims:
+            needed |= claim.variables() - {"seconds"}
+            for arm in claim.arms():
+                arm.pick(cells)
+                scores.append(arm.score or self.score)
+        for each in scores:
+            if isinstance(each, Mean) and not 1 <= each.first <= min(each.last or length, length):
+                raise InputError(f"a score starts at episode {each.first}; use 1 to {length}")
+        for name in needed - variables:
+            missing = unknown("variable", name, sorted(variables))
+            raise InputError(f"{missing} (timed=True and diagnostics=True record more)")
+        for name in self.figure.swept() - set(cells.dims):
+            raise InputError(f"the figure needs several values of {name}; give them in settings")
 
 
 def summarise(runs: xr.Dataset, score: Score | None = None) -> pd.DataFrame:
@@ -83,7 +111,7 @@ def best(runs: xr.Dataset, score: Score | None = None) -> pd.DataFrame:
         raise InputError("picking a setting and scoring it need different seeds; run at least two")
     chosen = best_cells(runs.isel(seed=slice(half)), score)
     held_out = runs.isel(seed=slice(half, None))
-    cells = [held_out.sel(agent=[label], **at, drop=True) for label, at in chosen.items()]
+    cells = [held_out.sel({"agent": [label], **at}, drop=True) for label, at in chosen.items()]
     table = summarise(xr.concat(cells, "agent"), score)
     return pd.concat(
         [table.agent, pd.DataFrame(chosen.values()), table.drop(columns="agent")], axis=1

@@ -48,7 +48,7 @@ class Mean(Spec, frozen=True):
         values = self.span(runs)
         axis = str(values.dims[-1])
         scores = (values**self.power).mean(axis, dtype=np.float64)
-        return scores.where(~(runs.diverged & values.isnull().any(axis)))
+        return scores.where(~(runs.diverged & values.isel({axis: -1}, drop=True).isnull()))
 
 
 class Fluctuation(Mean, frozen=True):

@@ -18,7 +18,7 @@ def assemble(
     cells = defaultdict(list)
     for cell, fingerprint in np.ndenumerate(fingerprints.values):
         cells[fingerprint].append(cell)
-    finished = [each for each in finished if each.fingerprint in cells]
+    finished = [_within(each, seeds) for each in finished if each.fingerprint in cells]
     if episodes is None:
         played = (np.isfinite(each.variables["steps"]).any(0).sum() for each in finished)
         episodes = max(1, *played)
@@ -37,17 +37,16 @@ def assemble(
         for name, (dims, dtype) in sorted(layouts.items())
     }
     for each in finished:
-        wanted = (each.seeds >= seeds.start) & (each.seeds < seeds.stop)
-        rows = each.seeds[wanted] - seeds.start
+        rows = each.seeds - seeds.start
         for name, values in each.variables.items():
             span = [
-                slice(min(n, sizes[d]))
-                for n, d in zip(values.shape[1:], layouts[name][0], strict=True)
+                slice(n)
+                for n in np.minimum(
+                    values.shape[1:], arrays[name].shape[fingerprints.ndim + 1 :]
+                ).tolist()
             ]
             for cell in cells[each.fingerprint]:
-                arrays[name][*cell, rows, *span] = values[
-                    slice(None) if wanted.all() else wanted, *span
-                ]
+                arrays[name][*cell, rows, *span] = values[:, *span]
     return xr.Dataset(
         {name: ((*fingerprints.dims, "seed", *layouts[name][0]), v) for name, v in arrays.items()},
         {
@@ -56,6 +55,14 @@ def assemble(
             "episode": np.arange(episodes) + 1,
         },
     )
+
+
+def _within(each: Finished, seeds: range) -> Finished:
+    wanted = (each.seeds >= seeds.start) & (each.seeds < seeds.stop)
+    if wanted.all():
+        return each
+    variables = {name: values[wanted] for name, values in each.variables.items()}
+    return Finished(each.fingerprint, each.seeds[wanted], variables)
 
 
 def take_apart(runs: xr.Dataset) -> Iterator[Finished]:

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -14,7 +15,7 @@ import psutil
 import xarray as xr
 
 from tdax.agent import Agent
-from tdax.agents import Method, bind, family_and_variant, parse_agent
+from tdax.agents import Method, bind, configure, family_and_variant, parse_agent
 from tdax.engine.jobs import Job, Protocol
 from tdax.engine.loop import NO_BUDGET
 from tdax.engine.program import Program, numbers_of, structure_of
@@ -24,16 +25,8 @@ from tdax.errors import InputError, unknown
 
 MAX_CELLS = 100_000
 Agents = Sequence[str | Method] | Mapping[str, str | Method]
-_RESERVED = (
-    "agent",
-    "seed",
-    "episode",
-    "steps",
-    "family",
-    "variant",
-    "weights",
-    "weight",
-    "column",
+_RESERVED = re.compile(
+    "agent|seeds?|episode|steps?|family|variant|weights?|column|score|mean|low|high"
 )
 # Programs of built-in agents only: a user's function may change while its identity does not.
 _recent: collections.deque[tuple[Any, Program, str]] = collections.deque(maxlen=64)
@@ -70,7 +63,7 @@ def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
         values = dict(given) if isinstance(given, Mapping) else {value: value for value in given}
         if not values or len(values) < len(given):
             raise InputError(f"{name} needs distinct values, at least one, not {list(given)}")
-        if name in _RESERVED:
+        if _RESERVED.fullmatch(name):
             raise InputError(f"results use the name {name!r}; rename that setting to sweep it")
         if len(values) == 1:
             (fixed[name],) = values.values()
@@ -112,10 +105,8 @@ def make_plan(
     bound, labels = np.empty(shape, object), list(parsed)
     axes = {name: list(values.values()) for name, values in grid.items()}
     for cell in np.ndindex(shape):
-        label = labels[cell[0]]
         values = fixed | {name: axes[name][at] for name, at in zip(grid, cell[1:], strict=True)}
-        method = parsed[label][0].set(**{n: v for n, v in values.items() if n in free[label]})
-        bound[cell] = bind(method, problem)
+        bound[cell] = bind(configure(agents[labels[cell[0]]], values), problem)
 
     jobs = _make_jobs(list(bound.flat), protocol, seeds, lanes)
     programs = {job.program for job in jobs}

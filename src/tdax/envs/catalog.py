@@ -62,6 +62,12 @@ def make_problem(env: Any, max_steps: int | None = None) -> Problem:
             raise InputError(f"env must be a name or a gymnax environment instance, not {env!r}")
         if isinstance(env, type):
             raise InputError(f"env is the class {env.__name__}; pass an instance: {env.__name__}()")
+        own = not type(env).__module__.startswith("gymnax.")
+        if own and params.max_steps_in_episode == 1 and max_steps is None:
+            raise InputError(
+                f"{env.name} has gymnax's default time limit of 1 step; "
+                "set max_steps_in_episode in its params, or give max_steps"
+            )
         env = Problem(env.name, env, params, **_KNOWN.get(type(env), {}))
     return env if max_steps is None else env.with_max_steps(max_steps)
 

@@ -15,18 +15,23 @@ class Average(Wrapper):
     slot = "reward_rate"
 
     def init(self, x: Features) -> State:
-        return self.learner.init(x) | {self.slot: jnp.zeros(())}
+        return self.learner.init(x) | {self.slot: (jnp.zeros(()), jnp.int32(0))}
 
     def update_if(self, active: Flag, s: State, t: Transition) -> State:
-        inner, rate = self.split(s)
+        inner, (rate, steps) = self.split(s)
         t = t._replace(reward=t.reward - rate)
-        moved = rate + self.rate_step * t.rho * self.core.td_error(s["w"], t)
-        return self.learner.update_if(active, inner, t) | {self.slot: keep(active, moved, rate)}
+        # A plain mean at first: a correction would sum a wrong rate over the whole episode.
+        step = jnp.maximum(self.rate_step, 1 / (steps + 1))
+        moved = rate + step * t.rho * self.core.td_error(s["w"], t), steps + 1
+        return self.learner.update_if(active, inner, t) | {
+            self.slot: keep(active, moved, (rate, steps))
+        }
 
 
 def average(learner: Learner, **settings: Any) -> Learner:
-    """`learner` on rewards less the reward rate, which moves by `rate_step * rho * delta`.
+    """`learner` on rewards less the reward rate, which moves by `rho * delta` times a step.
 
+    That step is `1 / n` at first, and never below `rate_step`.
     This is differential TD (Wan, Naik and Sutton, 2021). `gamma` is 1.
     """
     return Average.around(learner, **settings).with_defaults({"gamma": 1.0})

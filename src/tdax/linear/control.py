@@ -65,10 +65,7 @@ class Controller(LinearAgent):
         return cast(Control, self.learner.core)
 
     def bind(self, problem: Problem) -> Self:
-        # A trace costs O(d) a step, so lam = 0 gets a program of its own.
-        lam = self.learner.settings().get("lam")
-        learner = _mark_one_step(self.learner, isinstance(lam, Real) and lam == 0)
-        return self.replace(problem=problem, learner=learner)
+        return self.replace(problem=problem, learner=_with_static_parts(self.learner))
 
     def features(self, obs: jax.Array) -> Features:
         problem, policy = self.problem, self.policy
@@ -114,10 +111,14 @@ class Controller(LinearAgent):
         return self.learn(state, seen, next_x, 1.0, active), action, largest
 
 
-def _mark_one_step(learner: Any, one_step: bool) -> Learner:
-    if isinstance(learner, Control):
-        return learner.replace(one_step=one_step)
-    return learner.replace(learner=_mark_one_step(learner.learner, one_step))
+def _with_static_parts(learner: Any) -> Learner:
+    if not isinstance(learner, Control):
+        return learner.replace(learner=_with_static_parts(learner.learner))
+    # A trace costs O(d) a step, so lam = 0 gets a program of its own.
+    lam = learner.settings().get("lam")
+    # Static fields are compared with ==, which arrays do not answer.
+    bounds = jax.tree.map(lambda bound: np.asarray(bound).tolist(), learner.bounds)
+    return learner.replace(one_step=isinstance(lam, Real) and lam == 0, bounds=bounds)
 
 
 def _checked(x: Any) -> Features:

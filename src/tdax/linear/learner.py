@@ -14,7 +14,10 @@ State = dict[str, Any]
 
 
 class Transition(NamedTuple):
-    """One step, with features of shape `[d]`. `next_x` is zero at termination."""
+    """One step: features `x` and `next_x` of shape `[d]`, and scalars `reward` and `rho`.
+
+    `next_x` is zero at termination, and not at a time limit. `rho` is the importance ratio.
+    """
 
     x: Features
     reward: jax.Array

@@ -103,7 +103,7 @@ class Predictor(LinearAgent):
             step_key, start, choose(self.mdp.target, obs, self.draw(action_key))
         )
         later = jnp.where(step.terminated, 0, self.values(self.weights(state), step.obs))
-        rate = {name: value for name, value in state.learner.items() if name == Average.slot}
+        rate = {name: own[0] for name, own in state.learner.items() if name == Average.slot}
         return {"td_target": step.reward + self.learner.core.gamma * later} | rate
 
     def values(self, weights: jax.Array, obs: jax.Array) -> jax.Array:

@@ -1,0 +1,45 @@
+"""Runs every example in the README and the manual, page by page, in an empty folder."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import tdax
+from tdax import cli
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r'^```(python|sh)(?: title="(.+?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
+PAGES = [
+    p
+    for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if BLOCK.search(p.read_text("utf-8"))
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": __name__}
+    for language, file, code in BLOCK.findall(page.read_text("utf-8")):
+        if file:
+            Path(file).write_text(code)
+        elif language == "python":
+            exec(code, names)
+            assert "runs" not in names or not names["runs"].diverged.all()
+        for line in re.findall(r"^tdax .*", code * (language == "sh"), re.MULTILINE):
+            monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True))
+            with pytest.raises(SystemExit) as stopped:
+                cli.main()
+            assert not stopped.value.code, line
+
+
+def test_the_reference_lists_every_public_name_and_each_has_a_docstring():
+    listed = re.findall(r"^::: tdax\.(\w+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(tdax.__all__)
+    for name in listed:
+        doc = getattr(tdax, name).__doc__
+        assert doc, name
+        assert not doc.startswith(f"{name}("), name
