@@ -2,7 +2,7 @@
 
 from tdax.experiments.atdmc_fig6 import LEARNERS
 
-from tdax import Claim, Curves, Divergence, Mean, Study
+from tdax import Claim, Curves, Mean, Study
 from tdax.envs.chains import random_walk
 
 AGENTS = {
@@ -24,8 +24,8 @@ studies = [
         figure=Curves("rmse", panels="family", log=True),
         claims=[
             Claim(
-                f"{label} is stable at alpha = 0.5 with features {features} (under half diverge)",
-                label, "<", 0.5, Divergence(),
+                f"{label} learns at alpha = 0.5 with features {features} (final RMSE under 1)",
+                label, "<", 1, Mean("rmse", first=91),
             )
             for label in LEARNERS
         ],

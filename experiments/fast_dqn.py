@@ -2,7 +2,7 @@
 
 from tdax.experiments.grl_claims import to_converge
 
-from tdax import GRL, Claim, Curves, FastDQN, Study
+from tdax import GRL, Claim, FastDQN, Scoreboard, Study
 
 
 class FastGRL(GRL, FastDQN):
@@ -28,7 +28,7 @@ WITH = {
 
 studies = [
     study
-    for env, shown, episodes in (("cartpole", "episode_return", 80), ("mountain-car", "steps", 40))
+    for env, episodes in (("cartpole", 80), ("mountain-car", 40))
     for study in (
         Study(
             f"{env}-grl",
@@ -54,7 +54,7 @@ studies = [
             name=f"ablation-{env}",
             title=f"The parts of fast-dqn on {env}",
             episodes=episodes,
-            figure=Curves(shown, smooth=5),
+            figure=Scoreboard(),
             claims=[
                 *(
                     Claim(f"It helps to have {part}", "fast-dqn", "<", f"without {part}")
@@ -78,7 +78,7 @@ studies.append(
         name="ablation-schedules",
         title="The schedules of fast-dqn on cartpole",
         episodes=60,
-        figure=Curves("episode_return"),
+        figure=Scoreboard(),
         claims=[Claim(f"It helps to have {p}", "fast-dqn", "<", f"without {p}") for p in SCHEDULES],
     )
 )

@@ -2,10 +2,10 @@
 
 from tdax.experiments.grl_claims import to_converge
 
-from tdax import Claim, Curves, Study
+from tdax import Claim, Scoreboard, Study
 
 
-def controls(env: str, shown: str, start_episode: int, updates: int) -> Study:
+def controls(env: str, start_episode: int, updates: int) -> Study:
     """A GRL run costs about as much as a DQN run with `updates` updates for each step."""
     equal_time = f"DQN, {updates} updates a step"
     return Study(
@@ -21,7 +21,7 @@ def controls(env: str, shown: str, start_episode: int, updates: int) -> Study:
         name=f"grl-controls-{env}",
         title=f"Controls for GRL on {env}",
         settings={"start_episode": start_episode},
-        figure=Curves(shown, smooth=10),
+        figure=Scoreboard(),
         claims=[
             Claim(f"Control: {text} ({cost})", a, "<", b, to_converge(f"{env}-grl", cost))
             for text, a, b in (
@@ -35,4 +35,4 @@ def controls(env: str, shown: str, start_episode: int, updates: int) -> Study:
     )
 
 
-studies = [controls("cartpole", "episode_return", 10, 6), controls("mountain-car", "steps", 5, 4)]
+studies = [controls("cartpole", 10, 6), controls("mountain-car", 5, 4)]

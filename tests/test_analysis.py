@@ -169,3 +169,10 @@ def test_labels_stay_text(tmp_path, settings):
 def test_a_bad_analysis_is_refused_before_training(options, message):
     with pytest.raises(tdax.InputError, match=message):
         tdax.Study("boyan-chain", ["td"], **options).prepare()
+
+
+def test_a_scoreboard_has_a_row_for_each_agent():
+    runs = tdax.compare("boyan-chain", ["td", "gtd"], episodes=5, figure=tdax.Scoreboard())
+    (axes,) = tdax.plot(runs).axes
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["td", "gtd"]
+    np.testing.assert_allclose(list(axes.lines[0].get_xdata()), tdax.summarise(runs)["mean"])

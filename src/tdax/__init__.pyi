@@ -2,6 +2,7 @@ from .analysis.claims import Arm as Arm
 from .analysis.claims import Claim as Claim
 from .analysis.figures import Curves as Curves
 from .analysis.figures import HeatMap as HeatMap
+from .analysis.figures import Scoreboard as Scoreboard
 from .analysis.figures import Sensitivity as Sensitivity
 from .analysis.report import best as best
 from .analysis.report import plot as plot

@@ -52,4 +52,11 @@ class HeatMap(Spec, frozen=True):
         return {self.x, self.y}
 
 
-Figure = Curves | Sensitivity | HeatMap
+class Scoreboard(Spec, frozen=True):
+    """The score of each agent and setting, one to a row. It suits many agents."""
+
+    def swept(self) -> set[str]:
+        return set()
+
+
+Figure = Curves | Sensitivity | HeatMap | Scoreboard

@@ -29,6 +29,8 @@ def draw(runs: xr.Dataset, kind: figures.Figure, score: Score) -> Figure:
                 figure, note = _curves(runs, kind), note + band
             case figures.Sensitivity():
                 figure, note = _sensitivity(runs, kind, score), note + band
+            case figures.Scoreboard():
+                figure, note = _scoreboard(runs, score), note + band.replace("band", "interval")
             case figures.HeatMap():
                 figure = _heat_map(runs, kind, score)
         figure.suptitle(plain(f"{runs.attrs['title']}\n({note})"), fontsize=10, wrap=True)
@@ -93,9 +95,8 @@ def _draw_lines(
         diverged, shown = runs.diverged.sel(line.at).values, values.sel(line.at).values
         # Where only some runs have got to, their mean would be a biased one.
         shown = np.where(np.isnan(shown[~diverged]).any(0), np.nan, shown)
-        note = f" ({diverged.sum()}/{len(diverged)} diverged)" * bool(diverged.any())
         marker = "o" if len(x) == 1 else None
-        entries[line.label + note] = _band(axes, x.values, shown, line, marker=marker)
+        entries[_noted(line, runs)] = _band(axes, x.values, shown, line, marker=marker)
     axes.set_xlabel("Episode" if x.name == "episode" else "Environment steps")
     axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     if kind.log_x:
@@ -149,6 +150,27 @@ def _sensitivity(runs: xr.Dataset, kind: figures.Sensitivity, score: Score) -> F
     axes.set(xlabel=plain(name), ylabel=plain(_capital(score.label(runs))))
     style.legend_below(figure, entries)
     return figure
+
+
+def _scoreboard(runs: xr.Dataset, score: Score) -> Figure:
+    figure, (axes,) = style.panels(1)
+    scores, lines = score(runs), list(style.lines(runs.fingerprint))
+    means = estimate([scores.sel(line.at).values for line in lines])
+    rows = np.arange(len(lines))
+    axes.errorbar(
+        means.mean, rows, xerr=means.mean - means.interval()[0], fmt="o", color=style.COLOURS[0]
+    )
+    axes.axvline(means.mean[0], color="0.6", linewidth=0.8, zorder=0)
+    axes.set_yticks(rows, [plain(_noted(line, runs)) for line in lines])
+    axes.set(xlabel=plain(_capital(score.label(runs))), ylim=(len(lines) - 0.5, -0.5))
+    axes.grid(True)
+    figure.set_figheight(1.4 + 0.27 * len(lines))
+    return figure
+
+
+def _noted(line: style.Line, runs: xr.Dataset) -> str:
+    diverged = runs.diverged.sel(line.at).values
+    return line.label + f" ({diverged.sum()}/{len(diverged)} diverged)" * bool(diverged.any())
 
 
 def _heat_map(runs: xr.Dataset, kind: figures.HeatMap, score: Score) -> Figure:

@@ -34,7 +34,7 @@ class Analysis(msgspec.Struct, frozen=True):
 
     def check(self, cells: xr.DataArray, variables: set[str], length: int) -> None:
         """Refuses what could not be computed from runs of these cells, variables and length."""
-        parts = (
+        parts: Any = (
             (self.score, Score),
             (self.figure, figures.Figure),
             *((c, Claim) for c in self.claims),

@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which survives colour blindness, without its yellow.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_DASHES = {"": "-", "eq24": (0, (1, 1.2)), "auto": (0, (5, 1.2, 1, 1.2))}
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_DASHES = {"": "-", "eq24": (0, (1, 1.2)), "auto": "-.", "fast-dqn": "-."}
 _DASHED = (0, (3.5, 1.5))
 
 
@@ -106,14 +106,16 @@ def lines(cells: xr.DataArray) -> Iterator[Line]:
         names = [at["agent"]] if cells.sizes["agent"] > 1 or not values else []
         family, variant = own.family.item(), own.variant.item()
         seen[family, variant] += 1
-        accelerated = "grl" if family == "grl" else variant
+        accelerated = (
+            family if family in ("grl", "fast-dqn") else variant.replace("average", "").strip("+")
+        )
         found.append((at, ", ".join(names + values), (family, seen[family, variant]), accelerated))
     groups = [group for _, _, group, _ in found]
     keys: list[Any] = groups if len(set(groups)) > 1 else list(range(len(found)))
     distinct = list(dict.fromkeys(keys))
     palette = (
-        _COLOURS
-        if len(distinct) <= len(_COLOURS)
+        COLOURS
+        if len(distinct) <= len(COLOURS)
         else colormaps["viridis"](np.linspace(0, 0.9, len(distinct)))
     )
     mixed = len({variant for *_, variant in found}) > 1
