@@ -3,7 +3,6 @@
 import os
 import resource
 import sys
-import tempfile
 import time
 
 import jax
@@ -156,7 +155,7 @@ def scaling(cores, peers):
 
     def command():
         seconds = command_seconds(
-            "compare", "CartPole-v1", "dqn", "--seeds", 200, "--steps", 40_000
+            "compare", "CartPole-v1", "dqn", "--seeds", 150, "--steps", 40_000
         )
         return {"steps": 1, "seconds": seconds}
 
@@ -165,7 +164,7 @@ def scaling(cores, peers):
         ("DQN from Python", Tdax("CartPole-v1", "dqn", **DQN), 5),
         ("Sarsa from Python", Tdax("cartpole-atdmc", "sarsa+atdmc", seeds=100, episodes=400), 5),
         ("Boyan chain from Python", Tdax("boyan-chain", "td+atdmc", seeds=30_000), 5),
-        ("DQN, 200 seeds, whole command", command, 1),
+        ("DQN, 150 seeds, whole command", command, 1),
     ):
         two, one = in_turn(pinned(2, side), pinned(1, side), rounds=rounds)
         times = f"{two['seconds']:.2f} s", f"{one['seconds']:.2f} s"
@@ -241,26 +240,15 @@ def memory(cores, peers):
 
 
 @case(2)
-def figures(cores, peers):
+def commands(cores, peers):
+    """Each figure in turn from an empty cache, and then two with their programs cached."""
     from tdax.experiments import FIGURES
 
-    yield {
-        "table": "Commands",
-        "Command": "tdax --help",
-        "First": f"{command_seconds('--help'):.1f} s",
-        "Compiled programs cached": "",
-    }
-    for name in FIGURES:
-        with tempfile.TemporaryDirectory() as cache:
-            env = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
-            first = f"{command_seconds('run', name, env=env):.1f} s"
-            again = f"{command_seconds('run', name, env=env):.1f} s"
-        yield {
-            "table": "Commands",
-            "Command": f"tdax run {name}",
-            "First": first,
-            "Compiled programs cached": again,
-        }
+    lines = [("--help", ""), *((f"run {name}", "") for name in FIGURES)]
+    lines += [(f"run {name}", ", again") for name in ("atdmc-fig4", "atdmc-fig7")]
+    for line, note in lines:
+        seconds = command_seconds(*line.split())
+        yield {"table": "Commands", "Command": f"`tdax {line}`{note}", "Time": f"{seconds:.1f} s"}
 
 
 SEEDS = 1, 10, 100, 1000

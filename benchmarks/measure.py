@@ -11,7 +11,7 @@ import numpy as np
 
 import tdax
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 class Tdax:
@@ -60,10 +60,10 @@ def in_turn(*sides, rounds=ROUNDS):
     ]
 
 
-def command_seconds(*arguments, **options):
+def command_seconds(*arguments):
     """The wall time of the `tdax` command, start-up included."""
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
         command = [sys.executable, "-m", "tdax", *map(str, arguments)]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True, **options)
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
         return time.perf_counter() - began

@@ -2,7 +2,7 @@
 
 from tdax import Claim, Curves, Divergence, Study
 
-STEPS = [0.03, 0.06, 0.125, 0.25, 0.5, 1]
+STEPS = [0.03, 0.06, 0.125, 0.25, 0.5, 1, 2, 4]
 GRADIENT = {"GTD": "gtd", "GTD2": "gtd2", "TDC": "tdc", "TDRC": "tdrc"}
 
 studies = [
@@ -22,7 +22,7 @@ studies = [
         tune={
             "alpha": STEPS,
             "lam": [0, 0.4, 0.8, 0.9, 1],
-            "decay": [0, 0.01, 0.04, 0.16],
+            "decay": [0, 0.03, 0.12, 0.4],
             "eta": [0.01, 0.25],
         },
         tune_seeds=range(900_000, 900_050),

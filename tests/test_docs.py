@@ -42,4 +42,4 @@ def test_the_reference_lists_every_public_name_and_each_has_a_docstring():
     for name in listed:
         doc = getattr(tdax, name).__doc__
         assert doc, name
-        assert not doc.startswith(f"{name}("), name
+        assert not re.match(rf"{name}\([*a-z]", doc), name  # What a dataclass makes up.
