@@ -41,7 +41,7 @@ bench: $(READY) .venv-peers/.ready ## Time tdax beside its peers, into results/b
 	$(BIN)/python benchmarks/run.py --peers .venv-peers/bin/python --out "$(OUT)/bench" $(ONLY)
 
 docs: $(READY) ## Build the manual into site/
-	$(BIN)/mkdocs build --strict --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --quiet
 
 lock: $(READY) ## Regenerate requirements.txt from pyproject.toml
 	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \

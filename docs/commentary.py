@@ -71,8 +71,11 @@ NOTES = {
     "grl-fig8": """The two agents learn alike and fluctuate alike, and GRL takes over twice as
         long. A few runs of each never find the goal, which holds the mean curves up.""",
     "grl-fig9": """Starting earlier does not help measurably, in episodes or in seconds.""",
-    "grl-controls-cartpole": "@",
-    "grl-controls-mountain-car": "@",
+    "grl-controls-cartpole": """Even perfect samples gain under a fifth, which does not survive
+        the correction for many claims, so a better GAN has little to offer. GRL beats DQN at equal
+        computing time only because the extra updates harm DQN; plain DQN needs far less time.""",
+    "grl-controls-mountain-car": """No source of samples makes a clear difference, not even the true
+        dynamics. Spending GRL's extra time on more DQN updates halves the episodes.""",
     "auto-boyan": """At the paper's step, `auto` more than halves ATDMC's error for every learner,
         and has no floor of noise.""",
     "auto-walk": """`auto` cuts the three slow learners' error to about a third of ATDMC's. ETD(λ)
@@ -88,7 +91,7 @@ NOTES = {
     "continuing-average": """Both corrections help early and lose over the whole run: undiscounted
         returns over a window are noisy, and plain differential TD is already quick here.""",
     "baselines-boyan": """LSTD(λ) is the bound. The tuned incremental methods lie close together
-        above it, and tuning turns TDRC into TD(λ).""",
+        above it, with true online TD(λ) the nearest.""",
     "baselines-mountain-car": """With `alpha` and `lam` tuned, true online Sarsa(λ) and replacing
         traces are level, and `auto` beats both.""",
     "baselines-baird": """TD(0) diverges in every run, and the gradient methods in none. Their RMSE

@@ -2,7 +2,7 @@
 
 from tdax.experiments.atdmc_fig6 import LEARNERS
 
-from tdax import Claim, Curves, Mean, Study
+from tdax import Claim, Curves, Divergence, Mean, Scoreboard, Study
 from tdax.envs.chains import random_walk
 
 AGENTS = {
@@ -21,7 +21,7 @@ studies = [
         title=f"The random walk at the text's step sizes, with features {features}",
         seeds=100,
         settings=LITERAL,
-        figure=Curves("rmse", panels="family", log=True),
+        **shown,
         claims=[
             Claim(
                 f"{label} learns at alpha = 0.5 with features {features} (final RMSE under 1)",
@@ -30,9 +30,9 @@ studies = [
             for label in LEARNERS
         ],
     )
-    for name, power, features in (
-        ("atdmc-literal-features", 0.5, "√k"),
-        ("atdmc-literal-step", -0.5, "1/√k"),
+    for name, power, features, shown in (
+        ("atdmc-literal-features", 0.5, "√k", {"score": Divergence(), "figure": Scoreboard()}),
+        ("atdmc-literal-step", -0.5, "1/√k", {"figure": Curves("rmse", panels="family", log=True)}),
     )
 ] + [
     Study(

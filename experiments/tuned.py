@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tdax import Claim, Curves, Study
+from tdax import Claim, Curves, Scoreboard, Study
 
 
 def tuned(
@@ -67,6 +67,7 @@ studies = [
             "beta": [1e-5, 1e-4, 3e-4],
         },
         tune_seeds=range(900_000, 900_050),
+        figure=Scoreboard(),
     ),
     tuned(
         "tuned-cartpole",
@@ -79,5 +80,6 @@ studies = [
             "beta": [1e-4, 1e-3],
         },
         episodes=300,
+        figure=Scoreboard(),
     ),
 ]

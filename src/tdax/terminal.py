@@ -34,9 +34,15 @@ def _print_table(columns: dict[str, Any]) -> None:
     console.print(table)
 
 
+def _rounded(value: float) -> str:
+    return f"{float(f'{value:.4g}'):.10g}"
+
+
 def with_interval(mean: Any, low: Any, high: Any) -> list[str]:
     return [
-        "" if np.isnan(m) else f"{m:.4g}" + ("" if np.isnan(a) else f" [{a:.4g}, {b:.4g}]")
+        ""
+        if np.isnan(m)
+        else _rounded(m) + ("" if np.isnan(a) else f" [{_rounded(a)}, {_rounded(b)}]")
         for m, a, b in zip(mean, low, high, strict=True)
     ]
 

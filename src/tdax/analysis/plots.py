@@ -76,7 +76,12 @@ def _curves(runs: xr.Dataset, kind: figures.Curves) -> Figure:
             own = _draw_lines(axes, runs.sel(where), values.sel(where), kind)
             axes.set_ylabel(plain(name) if axes is panels[0] or not shared else "")
             # Panels share a legend unless their lines, or their counts of diverged runs, differ.
-            if kind.panels == "family" or (kind.panels and runs.diverged.any()):
+            if kind.panels and runs.diverged.any():
+                style.legend(
+                    axes, own, fontsize=7.5, loc="upper center", bbox_to_anchor=(0.5, -0.2)
+                )
+                figure.set_figheight(figure.get_figheight() + 0.07 * len(own))
+            elif kind.panels == "family":
                 style.legend(axes, own, fontsize=7.5)
             else:
                 entries |= own
@@ -95,13 +100,14 @@ def _draw_lines(
         diverged, shown = runs.diverged.sel(line.at).values, values.sel(line.at).values
         # Where only some runs have got to, their mean would be a biased one.
         shown = np.where(np.isnan(shown[~diverged]).any(0), np.nan, shown)
-        marker = "o" if len(x) == 1 else None
+        marker = "o" if np.isfinite(shown).any(0).sum() == 1 else None
         entries[_noted(line, runs)] = _band(axes, x.values, shown, line, marker=marker)
     axes.set_xlabel("Episode" if x.name == "episode" else "Environment steps")
     axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     if kind.log_x:
         axes.set_xscale("log")
     axes.xaxis.set_major_formatter(ticker.EngFormatter(sep="") if x.name == "step" else "{x:,.0f}")
+    axes.update_datalim([(float(x[0]), 1), (float(x[-1]), 1)], updatey=False)
     axes.margins(x=0.01)
     style.number_log_axis(axes)
     return entries

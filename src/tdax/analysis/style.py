@@ -62,7 +62,7 @@ def panels(count: int, **shared: Any) -> tuple[Figure, list[Axes]]:
 def number_log_axis(axes: Axes) -> None:
     """Labels a short logarithmic vertical axis with 1, 2, 5, 10 in place of powers."""
     low, high = axes.get_ylim()
-    if axes.get_yscale() == "log" and high < 500 * low:
+    if axes.get_yscale() == "log" and 3 * low < high < 500 * low:
         axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(ticker.NullFormatter())
