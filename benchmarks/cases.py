@@ -4,6 +4,7 @@ import os
 import resource
 import sys
 import time
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -50,8 +51,8 @@ def race(work, against, ours, theirs, as_time=False):
     )
 
 
-def slowdown(work, against, ours, base, key="rate"):
-    a, b = in_turn(ours, base)
+def slowdown(work, against, ours, base, key="rate", rounds=3):
+    a, b = in_turn(ours, base, rounds=rounds)
     if key == "rate":
         return ratio(
             work, against, f"{b[key] / a[key]:.2f}x the time", nanoseconds(a), nanoseconds(b)
@@ -138,7 +139,7 @@ def numba(cores, peers):
 def correction(cores, peers):
     for env, (agent, size) in LINEAR.items():
         sides = Tdax(env, f"{agent}+atdmc", **size), Tdax(env, agent, **size)
-        yield slowdown(f"A step of {agent}+atdmc, {env}", f"{agent} alone", *sides)
+        yield slowdown(f"A step of {agent}+atdmc, {env}", f"{agent} alone", *sides, rounds=11)
 
 
 @case(2)
@@ -202,25 +203,14 @@ def storing(cores, peers):
         ("cartpole-atdmc", "sarsa+atdmc", {"seeds": 300}),
         ("boyan-chain", "td+atdmc", {"seeds": 100_000}),
     ):
-        spent, add = [], Folder.add
-
-        def timed_add(self, finished, spent=spent, add=add):
-            began = time.perf_counter()
-            add(self, finished)
-            spent.append(time.perf_counter() - began)
-
         side = Tdax(env, agent, stored=True, **size)
-        Folder.add = timed_add
-        seconds = side()["seconds"]
-        Folder.add = add
-        share = f"{sum(spent) / seconds:.1%} of the time"
-        yield ratio(
-            f"Storing as it goes, {agent}, {env}",
-            "the whole call",
-            share,
-            f"{sum(spent):.3f} s",
-            f"{seconds:.2f} s",
-        )
+
+        def only_at_the_end(side=side):
+            with mock.patch.object(Folder, "flush"):
+                return side()
+
+        work = f"Storing as it goes, {agent}, {env}"
+        yield slowdown(work, "storing only at the end", side, only_at_the_end, "seconds")
 
 
 @case(2)
@@ -234,7 +224,7 @@ def memory(cores, peers):
         yield {
             "table": "Memory",
             "Work": f"{size['seeds']:,} runs of {agent}, {env}",
-            "Results": f"{runs.nbytes / 1e6:.0f} MB",
+            "Results": f"{runs.nbytes / 1e6:.1f} MB",
             "Peak of the process": f"{peak / 1e6:.0f} MB",
         }
 

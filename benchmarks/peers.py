@@ -25,9 +25,10 @@ def rejax_dqn(seeds, steps):
         eps_start=0.1, eps_end=0.1, total_timesteps=steps, eval_freq=steps,
         skip_initial_evaluation=True,
     ).replace(eval_callback=lambda *_: ())  # fmt: skip
-    train = jax.jit(jax.vmap(lambda key: algorithm.train(key)[0].global_step))
+    # The parameters must be a result, or XLA drops the training.
+    train = jax.jit(jax.vmap(lambda key: algorithm.train(key)[0].q_ts.params))
     keys = jax.random.split(jax.random.PRNGKey(0), seeds)
-    return lambda: int(train(keys).sum())
+    return lambda: jax.block_until_ready(train(keys)) and seeds * steps
 
 
 def plain_dqn(seeds, steps):

@@ -201,7 +201,10 @@ class Prepared:
         assert self.out is not None
         folder = Folder(self.out, self._overwrite)
         folder.claim(self._identity)
-        self._train(folder, self._seeds[index::count])
+        try:
+            self._train(folder, self._seeds[index::count])
+        finally:
+            folder.flush()
 
     def run(self, draw: bool = True) -> xr.Dataset:
         if self._tuning:

@@ -4,6 +4,7 @@ import contextlib
 import io
 import itertools
 import sys
+import time
 import uuid
 import zipfile
 from collections import defaultdict
@@ -19,6 +20,7 @@ from tdax.engine.dataset import take_apart
 from tdax.engine.jobs import Finished
 from tdax.errors import InputError
 
+_FLUSH_SECONDS = 1.0
 _OUTPUTS = (files.RUNS, "summary.csv", "claims.csv", "figure.png", "figure.pdf")
 
 
@@ -29,6 +31,8 @@ class Folder:
         self.path, self._parts, self._overwrite = path, path / ".parts", overwrite
         self._old: xr.Dataset | None = None
         self._contents: dict[Path, list[Finished]] = {}
+        self._waiting: list[Finished] = []
+        self._flushed = time.monotonic()
         try:
             self._parts.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -40,6 +44,7 @@ class Folder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
+        """Keeps other processes out, and stores the waiting runs however the block ends."""
         lock = filelock.FileLock(self._parts / "lock")
         try:
             lock.acquire(blocking=False)
@@ -49,7 +54,10 @@ class Folder:
         try:
             yield
         finally:
-            lock.release()
+            try:
+                self.flush()
+            finally:
+                lock.release()
 
     def claim(self, identity: str) -> None:
         """Refuses a folder that holds the results of a study other than `identity`."""
@@ -74,6 +82,13 @@ class Folder:
         return whole + [each for held in self._contents.values() for each in held]
 
     def add(self, finished: list[Finished]) -> None:
+        """Stores runs, at most once a second. A job that ends sooner writes only `runs.nc`."""
+        self._waiting += finished
+        if time.monotonic() - self._flushed >= _FLUSH_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        finished, self._waiting, self._flushed = self._waiting, [], time.monotonic()
         if not finished:
             return
         by_job = defaultdict(list)
@@ -105,6 +120,7 @@ class Folder:
             files.save(self._old, place)
             print(f"the earlier runs are kept in {place}", file=sys.stderr)
         files.save(runs, self.path)
+        self._waiting = []
         for part, held in self._contents.items():
             if all(map(covered, held)):
                 part.unlink(missing_ok=True)
