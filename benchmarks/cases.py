@@ -1,5 +1,6 @@
 """The benchmarks. Each runs in a process of its own, pinned to its cores, and yields rows."""
 
+import contextlib
 import os
 import resource
 import sys
@@ -149,7 +150,8 @@ def scaling(cores, peers):
     def pinned(count, work):
         def side():
             for thread in os.listdir("/proc/self/task"):
-                os.sched_setaffinity(int(thread), everything[:count])
+                with contextlib.suppress(ProcessLookupError):  # It may have just ended.
+                    os.sched_setaffinity(int(thread), everything[:count])
             return work()
 
         return side

@@ -27,7 +27,9 @@ class Agent(Settings):
     """Pure functions over explicit state, which act in one problem and learn from it."""
 
     problem: Problem = internal()
+    lanes: int = internal(1)  # How many runs a CPU core should take at once, under `vmap`.
     reports: ClassVar[tuple[str, ...]] = ()
+    dense: ClassVar[bool] = False  # Whether a step is mostly arithmetic on short vectors.
 
     def bind(self, problem: Problem) -> Self:
         """This agent, ready for `problem`. Refuses a problem that it cannot learn."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import xarray as xr
@@ -28,27 +29,24 @@ def assemble(
         layouts[name] = dims, values.dtype
         if dims and dims[-1] != "episode":
             sizes[dims[-1]] = max(sizes.get(dims[-1], 0), values.shape[-1])
-    arrays = {
-        name: np.full(
-            (*fingerprints.shape, len(seeds), *(sizes[dim] for dim in dims)),
-            False if dtype.kind == "b" else np.nan,
-            dtype,
-        )
-        for name, (dims, dtype) in sorted(layouts.items())
-    }
-    for each in finished:
-        rows = each.seeds - seeds.start
-        for name, values in each.variables.items():
-            span = [
-                slice(n)
-                for n in np.minimum(
-                    values.shape[1:], arrays[name].shape[fingerprints.ndim + 1 :]
-                ).tolist()
-            ]
-            for cell in cells[each.fingerprint]:
-                arrays[name][*cell, rows, *span] = values[:, *span]
+
+    def gather(name: str) -> xr.Variable:
+        dims, dtype = layouts[name]
+        shape = [sizes[dim] for dim in dims]
+        blank = False if dtype.kind == "b" else np.nan
+        array = np.full((*fingerprints.shape, len(seeds), *shape), blank, dtype)
+        for each in finished:
+            if (values := each.variables.get(name)) is not None:
+                span = map(slice, map(min, values.shape[1:], shape))
+                at = (each.seeds - seeds.start, *span)
+                for cell in cells[each.fingerprint]:
+                    array[*cell, *at] = values[:, *at[1:]]
+        return xr.Variable((*fingerprints.dims, "seed", *dims), array)
+
+    with ThreadPoolExecutor() as pool:
+        variables = dict(zip(sorted(layouts), pool.map(gather, sorted(layouts)), strict=True))
     return xr.Dataset(
-        {name: ((*fingerprints.dims, "seed", *layouts[name][0]), v) for name, v in arrays.items()},
+        variables,
         {
             "fingerprint": fingerprints,
             "seed": np.asarray(seeds),

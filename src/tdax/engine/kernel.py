@@ -25,6 +25,11 @@ _COMPILER_OPTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_cpu_prefer_vector_width": 512,
 }
+# A loop is vectorised only if left whole. These leave any of 32 turns so, but slow other agents.
+_DENSE_OPTIONS = {
+    "xla_backend_optimization_level": 2,
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",
+}
 # XLA's own matrix kernel takes one side of up to 32, and the other two of up to 128.
 _TILE_SIDE, _TILE_DEPTH = 32, 128
 _LARGEST = 2**15  # Entries in a matrix of weights, past which XLA's library does better.
@@ -41,11 +46,12 @@ class _Unsuited(Exception):
     pass
 
 
-def lower(function: Callable[..., Any], *args: Any) -> jax.stages.Lowered:
+def lower(function: Callable[..., Any], *args: Any, dense: bool = False) -> jax.stages.Lowered:
     """Lowers `function` for the CPU: as one kernel, unless it holds work that is unsuited to one.
 
     The first argument is donated. The result is `(function(*args), args[1:])`,
     because XLA aborts on a kernel that has an unused argument.
+    `dense` says that the work is mostly arithmetic on short vectors.
     """
     jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
 
@@ -61,7 +67,8 @@ def lower(function: Callable[..., Any], *args: Any) -> jax.stages.Lowered:
 
     with contextlib.suppress(_Unsuited):
         as_kernel = xla_metadata_call(xla_cpu_small_call="true", inlineable="false")
-        kernel = lowered(as_kernel(evaluate(_rewrite(jaxpr))), compiler_options=_COMPILER_OPTIONS)
+        options = _COMPILER_OPTIONS | (_DENSE_OPTIONS if dense else {})
+        kernel = lowered(as_kernel(evaluate(_rewrite(jaxpr))), compiler_options=options)
         if not _UNSUPPORTED.search(kernel.as_text()):
             return kernel
     return lowered(evaluate(jaxpr))
@@ -91,7 +98,8 @@ def _product(a: jax.Array, b: jax.Array, *, dimension_numbers: Any, **params: An
         or a.dtype != b.dtype
         or not jnp.issubdtype(a.dtype, jnp.floating)
     ):
-        if a.size * b.size > 2**16:
+        both_matrices = min(a.ndim - len(a_summed), b.ndim - len(b_summed)) > len(batch)
+        if both_matrices and a.size * b.size > 2**16:
             raise _Unsuited
         return lax.dot_general_p.bind(a, b, dimension_numbers=dimension_numbers, **params)
     a_flipped, b_flipped = a.ndim - 1 not in a_summed, 0 not in b_summed

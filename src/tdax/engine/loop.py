@@ -10,7 +10,8 @@ from tdax.lanes import any_lane, keep, this_lane, when
 
 NO_BUDGET = 2**31 - 1
 _INIT, _RESET, _ENV, _NOISE, _END, _DIAGNOSE = range(6)
-_GOING, _ENDED, _SPENT, _DIVERGED = range(4)
+_GOING, _ENDED, _DIVERGED = range(3)
+_AHEAD = 128
 
 
 class Run(NamedTuple):
@@ -33,10 +34,10 @@ class _Moment(NamedTuple):
     status: jax.Array
 
 
-def start(agent: Agent, key: jax.Array, ahead: int = 0) -> Run:
-    """A run before its first episode. `ahead` draws that many steps' noise at a time."""
+def start(agent: Agent, key: jax.Array, ahead: bool = False) -> Run:
+    """A run before its first episode. `ahead` draws its noise in blocks, as suits a CPU."""
     keys = jax.random.split(key, 6)
-    block = jax.eval_shape(lambda: _draw_block(agent, keys, 0, ahead)) if ahead else None
+    block = jax.eval_shape(lambda: _draw_block(agent, keys, 0)) if ahead else None
     block = jax.tree.map(jnp.zeros_like, block)
     state = _strong(agent.at(0).init(keys[_INIT]))
     place = agent.problem.reset(keys[_RESET])
@@ -79,32 +80,51 @@ def _episode(agent: Agent, run: Run, budget: Any, wanted: jax.Array) -> tuple[Ru
         jax.random.fold_in(run.keys[stream], run.episodes) for stream in (_RESET, _ENV, _END)
     )
     first_draw = (run.steps + run.episodes).astype(jnp.uint32)
+    allowed = jnp.where(wanted, budget - run.steps, 0)
 
-    def step(carry: tuple[Any, Any, _Moment]) -> tuple[Any, Any, _Moment]:
-        state, ahead, now = carry
-        active, steps = this_lane(now.status == _GOING), now.steps + 1
-        out = problem.step(jax.random.fold_in(env_key, now.steps), now.place[1], now.action)
-        truncated = out.truncated | (steps >= problem.max_steps)
-        seen = Experience(now.place[0], now.action, out.reward, out.obs, out.terminated, truncated)
-        ahead, noise = _draw(agent, run.keys, ahead, first_draw + steps.astype(jnp.uint32))
-        state, action, value = agent.at(run.steps + now.steps).step(state, seen, noise, active)
-        status = jnp.where(run.steps + steps < budget, _GOING, _SPENT)
-        status = jnp.where(out.terminated | truncated, _ENDED, status)
-        status = jnp.where(value <= problem.value_bound, status, _DIVERGED).astype(jnp.int32)
-        then = _Moment((out.obs, out.state), action, steps, now.total + out.reward, status)
-        return state, ahead, keep(active, then, now)
+    def next_draw(now: _Moment) -> jax.Array:
+        return first_draw + 1 + now.steps.astype(jnp.uint32)
+
+    def going(now: _Moment, limit: jax.Array) -> jax.Array:
+        return (now.status == _GOING) & (now.steps < limit)
+
+    def play(state: Any, now: _Moment, ahead: Any, limit: jax.Array) -> tuple[Any, _Moment]:
+        def step(carry: tuple[Any, _Moment]) -> tuple[Any, _Moment]:
+            state, now = carry
+            (obs, env_state), active, steps = now.place, this_lane(going(now, limit)), now.steps + 1
+            out = problem.step(jax.random.fold_in(env_key, now.steps), env_state, now.action)
+            truncated = out.truncated | (steps >= problem.max_steps)
+            seen = Experience(obs, now.action, out.reward, out.obs, out.terminated, truncated)
+            noise = _noise(agent, run.keys, ahead, next_draw(now))
+            state, action, value = agent.at(run.steps + now.steps).step(state, seen, noise, active)
+            status = jnp.where(out.terminated | truncated, _ENDED, _GOING)
+            status = jnp.where(value <= problem.value_bound, status, _DIVERGED).astype(jnp.int32)
+            then = _Moment((out.obs, out.state), action, steps, now.total + out.reward, status)
+            return state, keep(active, then, now)
+
+        return jax.lax.while_loop(lambda c: any_lane(going(c[1], limit)), step, (state, now))
+
+    # Noise is refilled between stretches, since a loop inside the step slows it by a fifth.
+    def stretch(carry: tuple[Any, _Moment, Any]) -> tuple[Any, _Moment, Any]:
+        state, now, ahead = carry
+        ahead = _refill(agent, run.keys, ahead, next_draw(now))
+        left = (_AHEAD - next_draw(now) % _AHEAD).astype(jnp.int32)
+        return *play(state, now, ahead, jnp.minimum(allowed, now.steps + left)), ahead
 
     if problem.continuing:
         place = run.place[0], run.place[1].replace(time=jnp.zeros_like(run.place[1].time))
     else:
         place = problem.reset(reset_key)
-    ahead, noise = _draw(agent, run.keys, run.ahead, first_draw)
+    ahead = _refill(agent, run.keys, run.ahead, first_draw)
+    noise = _noise(agent, run.keys, ahead, first_draw)
     state, action = agent.at(run.steps).begin(run.agent, place[0], noise)
-    status = jnp.where(wanted, _GOING, _SPENT).astype(jnp.int32)
-    now = _Moment(place, action, jnp.int32(0), jnp.zeros(()), status)
-    state, ahead, now = jax.lax.while_loop(
-        lambda carry: any_lane(carry[2].status == _GOING), step, (state, ahead, now)
-    )
+    now = _Moment(place, action, jnp.int32(0), jnp.zeros(()), jnp.int32(_GOING))
+    if ahead is None:
+        state, now = play(state, now, None, allowed)
+    else:
+        state, now, ahead = jax.lax.while_loop(
+            lambda carry: going(carry[1], allowed), stretch, (state, now, ahead)
+        )
 
     steps, finished = run.steps + now.steps, now.status == _ENDED
     closed, report = agent.at(steps).end(state, run.episodes + 1, end_key)
@@ -119,17 +139,21 @@ def _episode(agent: Agent, run: Run, budget: Any, wanted: jax.Array) -> tuple[Ru
     )
 
 
-def _draw(agent: Agent, keys: jax.Array, ahead: Any, number: jax.Array) -> tuple[Any, Any]:
+def _noise(agent: Agent, keys: jax.Array, ahead: Any, number: jax.Array) -> Any:
     """The agent's `number`-th noise, which depends on the run's key and that number alone."""
     if ahead is None:
-        return None, agent.draw(jax.random.fold_in(keys[_NOISE], number))
-    count = len(jax.tree.leaves(ahead)[0])
-    ahead = when(number % count == 0, lambda _: _draw_block(agent, keys, number, count), ahead)
-    return ahead, jax.tree.map(lambda block: block[number % count], ahead)
+        return agent.draw(jax.random.fold_in(keys[_NOISE], number))
+    return jax.tree.map(lambda block: block[number % _AHEAD], ahead)
 
 
-def _draw_block(agent: Agent, keys: jax.Array, first: Any, count: int) -> Any:
-    numbers = first + jnp.arange(count, dtype=jnp.uint32)
+def _refill(agent: Agent, keys: jax.Array, ahead: Any, number: jax.Array) -> Any:
+    if ahead is None:
+        return None
+    return when(number % _AHEAD == 0, lambda _: _draw_block(agent, keys, number), ahead)
+
+
+def _draw_block(agent: Agent, keys: jax.Array, first: Any) -> Any:
+    numbers = first + jnp.arange(_AHEAD, dtype=jnp.uint32)
     return jax.vmap(lambda n: agent.draw(jax.random.fold_in(keys[_NOISE], n)))(numbers)
 
 

@@ -17,8 +17,7 @@ from tdax.agent import Agent
 from tdax.engine import kernel, loop
 
 ROOM = 128  # Episodes in one call at most, so that no program depends on a study's length.
-_AHEAD = 128
-_BLOCK_BYTES, _BLOCK_LANES = 2**20, 256
+_BLOCK_BYTES, _BLOCK_LANES = 2**20, 1024
 
 
 def seed_key(seed: jax.Array | int) -> jax.Array:
@@ -46,21 +45,22 @@ class Program:
     """`start`, `advance`, `diagnose` and `weights`, over blocks of `width` runs.
 
     With `together`, a block's runs are the lanes of a `vmap`, which suits an accelerator.
-    Without, they take turns in one CPU kernel, and none ever idles.
+    Without, they take turns in one CPU kernel, `lanes` at a time.
     """
 
     def __init__(self, agent: Agent, together: bool, width: int | None = None) -> None:
         self._agent, self.together = agent, together
+        self.lanes = width or agent.lanes
+        ahead = not together and self.lanes == 1
         self._start = jax.jit(
-            lambda seed, numbers: loop.start(
-                self._rebuild(numbers), seed_key(seed), 0 if together else _AHEAD
-            )
+            lambda seed, numbers: loop.start(self._rebuild(numbers), seed_key(seed), ahead)
         )
         self._numbers = numbers_of(agent)
         self._run = jax.eval_shape(self._start, np.int32(0), self._numbers)
         self.state_bytes = bytes_of(self._run.agent)
         self.lane_bytes = bytes_of((self._run, self._numbers))
-        self.width = width or int(np.clip(_BLOCK_BYTES // self.lane_bytes, 1, _BLOCK_LANES))
+        fitting = min(_BLOCK_BYTES // self.lane_bytes, _BLOCK_LANES)
+        self.width = width or self.lanes * max(1, fitting // self.lanes)
         self._lowered: dict[tuple[str, Any], jax.stages.Lowered] = {}
         self._compiled: dict[tuple[str, Any], jax.stages.Compiled] = {}
         self._lock = threading.Lock()
@@ -75,7 +75,8 @@ class Program:
 
         if self.together:
             return jax.vmap(one)(runs, numbers, budgets)
-        return jax.lax.map(lambda lane: one(*lane), (runs, numbers, budgets))
+        batch = self.lanes if self.lanes > 1 else None
+        return jax.lax.map(lambda lane: one(*lane), (runs, numbers, budgets), batch_size=batch)
 
     def lowered(self, name: str, device: Any) -> jax.stages.Lowered:
         if (name, device) not in self._lowered:
@@ -92,7 +93,7 @@ class Program:
         if name == "advance":
             args = runs, numbers, integers, jax.ShapeDtypeStruct((), np.int32, sharding=place)
             if not self.together:
-                return kernel.lower(self._advance, *args)
+                return kernel.lower(self._advance, *args, dense=self._agent.dense)
             return jax.jit(lambda *args: (self._advance(*args), None), donate_argnums=0).lower(
                 *args
             )

@@ -51,12 +51,9 @@ class _Queue:
     def take(self) -> np.ndarray:
         """The places of the next block. Slow runs go one at a time, to keep all cores busy."""
         with self._lock:
-            left, count = len(self.seed) - self._taken, self.program.width
-            if not self.program.together:
-                count = min(
-                    count, 1 + int(_BLOCK_SECONDS / self.run_seconds), -(-left // self._workers)
-                )
-            self._taken += (count := min(count, left))
+            left, lanes = len(self.seed) - self._taken, self.program.lanes
+            count = min(1 + int(_BLOCK_SECONDS / self.run_seconds), -(-left // self._workers))
+            self._taken += (count := min(-(-count // lanes) * lanes, self.program.width, left))
             return np.arange(self._taken - count, self._taken)
 
 
@@ -131,7 +128,7 @@ class _Block:
     def advance(self) -> float:
         """Plays a piece of the runs, and gives the share of the block that it was."""
         queue, protocol = self._queue, self._protocol
-        turns = 1 if queue.program.together else len(self._places)
+        turns = -(-len(self._places) // queue.program.lanes)
         episodes = int(np.clip(_CALL_SECONDS / (queue.episode_seconds * turns), 1, ROOM))
         if protocol.diagnostics or protocol.timed:
             episodes = 1

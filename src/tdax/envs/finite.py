@@ -14,6 +14,7 @@ from scipy.sparse import csgraph
 from tdax.errors import InputError
 
 Table = NDArray[Any]
+_LEAK = 1e-10  # Keeps sums over an endless episode finite, and their ratios as they are.
 
 
 @struct.dataclass
@@ -133,9 +134,17 @@ class FiniteMDP(environment.Environment):
     def visits(self) -> Table:
         """The share of steps that the behaviour policy takes from each state, shape `[S]`."""
         moves = np.einsum("sa,sat->st", self.behaviour, self.transitions) * self.live
-        # A slight leak keeps the visits of a continuing task finite, and their shares as they are.
-        visits = np.linalg.solve(np.eye(len(moves)) - (1 - 1e-10) * moves.T, self.start)
+        visits = np.linalg.solve(np.eye(len(moves)) - (1 - _LEAK) * moves.T, self.start)
         return np.maximum(visits, 0) / visits.sum()
+
+    def length_spread(self) -> float:
+        """The standard deviation of an episode's length, as a share of its mean."""
+        if not self.stop.any():
+            return 0.0
+        moves = (1 - _LEAK) * self.chain(self.behaviour)[0]
+        mean = np.linalg.solve(np.eye(len(moves)) - moves, np.ones(len(moves)))
+        square = np.linalg.solve(np.eye(len(moves)) - moves, 2 * mean - 1)
+        return float(np.sqrt(max(self.start @ square / (self.start @ mean) ** 2 - 1, 0)))
 
     def step_env(
         self, key: jax.Array, state: FiniteState, action: jax.Array, params: Any

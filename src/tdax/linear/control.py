@@ -13,6 +13,7 @@ from tdax.agent import Experience, epsilon_greedy
 from tdax.envs.problem import Problem
 from tdax.errors import InputError
 from tdax.lanes import Flag
+from tdax.linear.correction import Correction
 from tdax.linear.features import Features, Sparse, dot, for_action, overwrite, tile_code
 from tdax.linear.learner import Learner, State, Transition
 from tdax.linear.prediction import LinearAgent, LinearState
@@ -65,7 +66,7 @@ class Controller(LinearAgent):
         return cast(Control, self.learner.core)
 
     def bind(self, problem: Problem) -> Self:
-        return self.replace(problem=problem, learner=_with_static_parts(self.learner))
+        return self.replace(problem=problem, learner=_with_static_parts(self.learner, problem))
 
     def features(self, obs: jax.Array) -> Features:
         problem, policy = self.problem, self.policy
@@ -111,9 +112,11 @@ class Controller(LinearAgent):
         return self.learn(state, seen, next_x, 1.0, active), action, largest
 
 
-def _with_static_parts(learner: Any) -> Learner:
+def _with_static_parts(learner: Any, problem: Problem) -> Learner:
+    if isinstance(learner, Correction):
+        learner = learner.replace(max_steps=problem.max_steps)
     if not isinstance(learner, Control):
-        return learner.replace(learner=_with_static_parts(learner.learner))
+        return learner.replace(learner=_with_static_parts(learner.learner, problem))
     # A trace costs O(d) a step, so lam = 0 gets a program of its own.
     lam = learner.settings().get("lam")
     # Static fields are compared with ==, which arrays do not answer.

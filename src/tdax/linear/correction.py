@@ -5,6 +5,7 @@ The correction is `C = sum_t (G_t - v_t) x_t`. A return is linear in the next on
 """
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -77,6 +78,7 @@ class Correction(Wrapper):
     """
 
     chunk: int = internal(512)
+    max_steps: float = internal(math.inf)  # Of an episode, where that is known.
     slot = "correction"
 
     def return_terms(self, w: jax.Array, v: jax.Array, t: Transition) -> tuple[Any, Any]:
@@ -108,7 +110,9 @@ class Correction(Wrapper):
         write = functools.partial(jax.lax.dynamic_update_index_in_dim, allow_negative_indices=False)
         log = jax.tree.map(lambda column, new: write(column, new, p.logged, 0), p.log, step)
         p = p._replace(log=log, logged=p.logged + active)
-        return inner | {self.slot: when(p.logged == self.chunk, flush, p)}
+        if self.max_steps >= self.chunk:
+            p = when(p.logged == self.chunk, flush, p)
+        return inner | {self.slot: p}
 
     def settle(
         self, s: State, next_x: Features, into: jax.Array, scale: Any

@@ -36,9 +36,10 @@ def _scatter(write: Callable[..., jax.Array], w: jax.Array, x: Sparse) -> jax.Ar
 
 def dot(w: jax.Array, x: Features) -> jax.Array:
     """`w . x`, for weights of shape `[d]`."""
-    if isinstance(x, Sparse):
-        return jnp.sum(lax.gather(w, x.index[:, None], _GATHER, (1,), mode=_IN_BOUNDS) * x.value)
-    return jnp.sum(w * x)
+    if not isinstance(x, Sparse):
+        return jnp.sum(w * x)
+    active = lax.gather(w, x.index[:, None], _GATHER, (1,), mode=_IN_BOUNDS)
+    return jnp.sum(active * x.value) if jnp.ndim(x.value) else jnp.sum(active) * x.value
 
 
 def add(w: jax.Array, scale: jax.Array | float, x: Features) -> jax.Array:

@@ -8,14 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from tdax.agent import Agent, Experience, Report
-from tdax.envs.finite import FiniteMDP, choose, lookup
+from tdax.envs.finite import FiniteMDP, Table, choose, lookup
 from tdax.envs.problem import Problem
 from tdax.errors import InputError
 from tdax.lanes import Flag, keep
 from tdax.linear.average import Average
 from tdax.linear.features import Features
 from tdax.linear.learner import Learner, State, Transition
+from tdax.linear.rules import LSTD
 from tdax.settings import internal
+
+_FEW, _VECTOR = 8, 32
 
 
 class LinearState(NamedTuple):
@@ -52,7 +55,9 @@ class Predictor(LinearAgent):
 
     # Each error is the norm of `matrix @ w - vector`, worked out once in float64.
     errors: dict[str, tuple[jax.Array, jax.Array]] = internal(traced=True)
+    padding: int = internal(0)
     reports = ("rmse", "rmspbe")
+    dense = True
 
     @property
     def mdp(self) -> FiniteMDP:
@@ -68,31 +73,39 @@ class Predictor(LinearAgent):
         if not isinstance(gamma, Real):
             raise InputError("gamma sets the exact values, so in prediction it cannot be traced")
         errors = _error_terms(mdp, float(gamma), isinstance(self.learner, Average))
-        return self.replace(problem=problem, errors=errors)
+        # Vector instructions span runs if those have few features and keep in step, else features.
+        d = mdp.features.shape[1]
+        lanes = _VECTOR if d <= _FEW and mdp.length_spread() < 0.25 else 1
+        padding = -d % _VECTOR if d > _FEW and _ignores_zeros(self.learner) else 0
+        errors = {name: (_pad(M, padding), y) for name, (M, y) in errors.items()}
+        return self.replace(problem=problem, errors=errors, lanes=lanes, padding=padding)
+
+    def features(self, obs: jax.Array) -> jax.Array:
+        return lookup(_pad(self.mdp.features, self.padding), obs)
 
     def init(self, key: jax.Array) -> LinearState:
-        x = jnp.zeros(self.mdp.features.shape[1])
-        first = self.learner.init(x)
-        return LinearState(first | {"w": first["w"] + self.mdp.initial_weights.astype(x.dtype)}, x)
+        w = jnp.asarray(_pad(self.mdp.initial_weights, self.padding), float)
+        first = self.learner.init(x := jnp.zeros_like(w))
+        return LinearState(first | {"w": first["w"] + w}, x)
 
     def draw(self, key: jax.Array) -> jax.Array:
         # A fresh key's own bits are uniform. Hashing it again would add a tenth to a step's time.
         return (jax.random.key_data(key)[0] >> 8).astype(float) * 2.0**-24
 
     def begin(self, state: LinearState, obs: jax.Array, noise: jax.Array) -> tuple[Any, jax.Array]:
-        return state._replace(x=self.problem.encode(obs)), choose(self.mdp.behaviour, obs, noise)
+        return state._replace(x=self.features(obs)), choose(self.mdp.behaviour, obs, noise)
 
     def step(
         self, state: LinearState, seen: Experience, noise: jax.Array, active: Flag
     ) -> tuple[LinearState, jax.Array, jax.Array]:
         rho = lookup(self.mdp.rho.ravel(), seen.obs * self.mdp.num_actions + seen.action)
-        state = self.learn(state, seen, self.problem.encode(seen.next_obs), rho, active)
+        state = self.learn(state, seen, self.features(seen.next_obs), rho, active)
         # Divergence shows in the errors that `end` reports.
         return state, choose(self.mdp.behaviour, seen.next_obs, noise), jnp.zeros(())
 
     def end(self, state: LinearState, episodes: jax.Array, key: jax.Array) -> tuple[Any, Report]:
         state, _ = super().end(state, episodes, key)
-        w = self.weights(state)
+        w = state.learner["w"]
         return state, {name: jnp.linalg.norm(M @ w - y) for name, (M, y) in self.errors.items()}
 
     def diagnose(self, state: LinearState, key: jax.Array) -> Report:
@@ -106,8 +119,22 @@ class Predictor(LinearAgent):
         rate = {name: own[0] for name, own in state.learner.items() if name == Average.slot}
         return {"td_target": step.reward + self.learner.core.gamma * later} | rate
 
+    def weights(self, state: LinearState) -> jax.Array:
+        return state.learner["w"][: self.mdp.features.shape[1]]
+
     def values(self, weights: jax.Array, obs: jax.Array) -> jax.Array:
         return self.problem.encode(obs) @ weights
+
+
+def _ignores_zeros(learner: Learner) -> bool:
+    """Whether features that are always zero cost nothing. A user's rule might count them."""
+    core = learner.core
+    built_in = type(core).__module__.startswith("tdax.") and not isinstance(core, LSTD)
+    return built_in and all(np.ndim(value) == 0 for value in learner.settings().values())
+
+
+def _pad(table: Table, count: int) -> Table:
+    return np.concatenate([table, np.zeros((*table.shape[:-1], count))], -1)
 
 
 def _error_terms(mdp: FiniteMDP, gamma: float, differential: bool) -> dict[str, Any]:
