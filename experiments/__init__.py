@@ -38,8 +38,8 @@ GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         "grl-fig6": _TIMED,
         "grl-fig8": _TIMED,
         "grl-fig9": _TIMED,
-        "grl-controls-cartpole": _NETWORKS,
-        "grl-controls-mountain-car": _NETWORKS,
+        "grl-controls-cartpole": _TIMED,
+        "grl-controls-mountain-car": _TIMED,
     },
     "extensions": {
         "auto-boyan": _PREDICTION,

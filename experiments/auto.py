@@ -9,10 +9,14 @@ from tdax import Claim, Curves, Sensitivity, Study
 FORMS = {"": "", " + ATDMC": "+atdmc", " + auto": "+auto"}
 
 
+def in_three_forms(learners: dict[str, str]) -> dict[str, str]:
+    return {label + form: name + FORMS[form] for label, name in learners.items() for form in FORMS}
+
+
 def against_atdmc(name: str, env: str, learners: dict[str, str], **options: Any) -> Study:
     return Study(
         env,
-        {label + form: agent + FORMS[form] for label, agent in learners.items() for form in FORMS},
+        in_three_forms(learners),
         name=name,
         title=f"auto against ATDMC on {env}",
         claims=[

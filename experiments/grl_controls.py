@@ -30,7 +30,7 @@ def controls(env: str, start_episode: int, updates: int) -> Study:
                 ("perfect samples beat DQN", "True dynamics", "DQN"),
                 ("GRL beats DQN given the same computing time", "GRL", equal_time),
             )
-            for cost in ("episodes", "steps")
+            for cost in ("episodes", "steps", "seconds")
         ],
     )
 

@@ -2,16 +2,17 @@
 
 from typing import Any
 
+from tdax.experiments.auto import in_three_forms
+
 from tdax import Claim, Curves, Scoreboard, Study
 
 
 def tuned(
     name: str, env: str, learners: dict[str, str], tune: dict[str, Any], **options: Any
 ) -> Study:
-    forms = {"": "", " + ATDMC": "+atdmc", " + auto": "+auto"}
     return Study(
         env,
-        {label + form: agent + forms[form] for label, agent in learners.items() for form in forms},
+        in_three_forms(learners),
         name=name,
         title=f"{env}, with {', '.join(tune)} tuned for each agent",
         tune=tune,
@@ -35,10 +36,10 @@ studies = [
         "boyan-chain",
         {"TD(λ)": "td", "GTD": "gtd", "GTD2": "gtd2", "TDC": "tdc"},
         {
-            "alpha": [0.03, 0.25, 0.5, 1, 2, 4, 8],
-            "eta": [0.01, 0.1, 0.4, 0.8],
+            "alpha": [0.03, 0.25, 0.5, 1, 2, 4, 8, 16],
+            "eta": [0.01, 0.1, 0.4, 0.8, 1.4],
             "lam": [0, 0.7, 0.9, 1],
-            "decay": [0, 0.03, 0.12, 0.4],
+            "decay": [0, 0.03, 0.12, 0.4, 1.5],
             "beta": [0.1, 0.7, 1.5],
         },
         **PREDICTION,
@@ -74,9 +75,9 @@ studies = [
         "cartpole-atdmc",
         {"Sarsa(λ)": "sarsa"},
         {
-            "alpha": [0.025, 0.05, 0.075, 0.11],
+            "alpha": [0.025, 0.075, 0.11, 0.15],
             "lam": [0, 0.8, 0.95],
-            "decay": [0, 1e-4, 5e-4],
+            "decay": [0, 5e-4, 2e-3],
             "beta": [1e-4, 1e-3],
         },
         episodes=300,

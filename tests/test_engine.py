@@ -21,6 +21,7 @@ from tdax.envs import catalog
 SMALL_GRL = "grl:start_episode=1,refit_steps=2,generated=8,width=8,gan_width=8,refit_batch=4"
 CASES = [
     ("random-walk", "etd+atdmc"),
+    ("boyan-chain", "lstd"),
     ("continuing-chain-cut", "gtd2+auto"),
     ("cartpole-atdmc", "sarsa+atdmc"),
     ("mountain-car-grl", "sarsa+auto"),
@@ -41,6 +42,34 @@ def test_seeds_differ_and_a_seed_alone_equals_itself_in_a_batch():
     xr.testing.assert_equal(batch.sel(seed=[3], epsilon=0.3, drop=True), alone)
     for own in batch.weights.sel(epsilon=0.1).fillna(0).values:
         assert len(np.unique(own, axis=0)) == 5
+
+
+@pytest.mark.parametrize("env", ["boyan-chain", "random-walk"])
+def test_a_predictors_run_does_not_depend_on_its_neighbours(env):
+    batch, few = (tdax.compare(env, ["td+atdmc"], seeds=seeds) for seeds in (70, range(29, 40)))
+    xr.testing.assert_equal(batch.sel(seed=few.seed), few)
+
+
+def test_a_users_rule_sees_the_features_as_given_and_padding_changes_nothing(float64):
+    class Own(tdax.TD):
+        def update(self, s, t):
+            assert t.x.shape == s["w"].shape == (10,)
+            return super().update(s, t)
+
+    agents = {"own": tdax.auto(Own()), "padded": "td+auto"}
+    runs = tdax.compare("random-walk", agents, seeds=2, episodes=10, keep_weights=True)
+    assert runs.state_bytes[0] < runs.state_bytes[1]
+    for name in ("weights", "rmse", "rmspbe"):
+        np.testing.assert_allclose(*runs[name], rtol=1e-9)
+
+
+def test_the_chunk_changes_no_result_of_a_study(float64):
+    # The time limit of 20 steps lies above, at and below the chunk.
+    agents = {n: tdax.atdmc(tdax.Sarsa(), beta=0.01).replace(chunk=n) for n in (7, 20, 21)}
+    options = {"seeds": 3, "episodes": 8, "max_steps": 20, "keep_weights": True, "lanes": 3}
+    runs = tdax.compare("cartpole-atdmc", agents, **options)
+    assert runs.steps.min() < runs.steps.max() == 20
+    np.testing.assert_allclose(runs.weights[1:], runs.weights[[0, 0]], atol=1e-12)
 
 
 def test_agents_on_one_seed_meet_the_same_episodes_which_differ_from_each_other():

@@ -52,6 +52,13 @@ def test_sampled_returns_have_the_exact_mean():
     )
 
 
+@pytest.mark.parametrize("name", ["boyan-chain", "random-walk", "continuing-chain"])
+def test_the_spread_of_lengths_is_that_of_sampled_episodes(name):
+    steps = tdax.compare(name, ["td+average" if "cont" in name else "td"], seeds=200).steps
+    spread = tdax.make_problem(name).env.length_spread()
+    assert spread == pytest.approx(float(steps.std() / steps.mean()), rel=0.03)
+
+
 def test_errors_are_the_textbook_ones_and_lstd_zeroes_the_projected_one():
     mdp = random_mdp(1, gamma=0.9)
     runs = tdax.compare(mdp, ["td", "lstd"], seeds=1, episodes=20_000, keep_weights=True).isel(

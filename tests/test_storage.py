@@ -130,8 +130,13 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, trained):
             compare(tmp_path, seeds=6)
     xr.testing.assert_identical(tdax.load(tmp_path), first)
     (tmp_path / ".parts/torn.npz").write_bytes(b"PK\x03\x04")
+    abandoned, recent = tmp_path / ".a.tdax-partial", tmp_path / ".parts/.b.tdax-partial"
+    abandoned.touch()
+    recent.touch()
+    os.utime(abandoned, (0, 0))
     resumed = compare(tmp_path, seeds=6)
     assert trained == [3, 3, 0]
+    assert (abandoned.exists(), recent.exists()) == (False, True)
     xr.testing.assert_identical(resumed, compare(None, seeds=6))
 
 

@@ -10,11 +10,12 @@ from tdax.errors import InputError
 
 FORMAT_VERSION = 1
 RUNS = "runs.nc"
+PARTIALS = ".*.tdax-partial"
 
 
 def write_atomically(path: Path, content: bytes | memoryview) -> None:
     """`path` holds either all of `content` or what it held before, whatever stops the process."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = path.with_name(PARTIALS.replace("*", uuid.uuid4().hex))
     try:
         with partial.open("wb") as file:
             file.write(content)

@@ -188,7 +188,7 @@ class Prepared:
             job: np.setdiff1d(np.asarray(seeds), np.concatenate([[], *have[fingerprint]]))
             for fingerprint, job in self._plan.jobs.items()
         }
-        store = folder.add if folder else lambda finished: None
+        store = folder.add if folder else lambda finished, last: None
         return stored + scheduler.train(
             missing, self._protocol, store, self.study.name or self._problem.name
         )

@@ -20,7 +20,7 @@ from tdax.engine.dataset import take_apart
 from tdax.engine.jobs import Finished
 from tdax.errors import InputError
 
-_FLUSH_SECONDS = 1.0
+_ABANDONED_SECONDS = 3600
 _OUTPUTS = (files.RUNS, "summary.csv", "claims.csv", "figure.png", "figure.pdf")
 
 
@@ -32,7 +32,6 @@ class Folder:
         self._old: xr.Dataset | None = None
         self._contents: dict[Path, list[Finished]] = {}
         self._waiting: list[Finished] = []
-        self._flushed = time.monotonic()
         try:
             self._parts.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -81,14 +80,14 @@ class Folder:
         whole = [] if self._old is None else list(take_apart(self._old))
         return whole + [each for held in self._contents.values() for each in held]
 
-    def add(self, finished: list[Finished]) -> None:
-        """Stores runs, at most once a second. A job that ends sooner writes only `runs.nc`."""
+    def add(self, finished: list[Finished], last: bool) -> None:
+        """Stores runs as a part. The `last` ones wait, since `runs.nc` should soon hold them."""
         self._waiting += finished
-        if time.monotonic() - self._flushed >= _FLUSH_SECONDS:
+        if not last:
             self.flush()
 
     def flush(self) -> None:
-        finished, self._waiting, self._flushed = self._waiting, [], time.monotonic()
+        finished, self._waiting = self._waiting, []
         if not finished:
             return
         by_job = defaultdict(list)
@@ -124,6 +123,11 @@ class Folder:
         for part, held in self._contents.items():
             if all(map(covered, held)):
                 part.unlink(missing_ok=True)
+        # A killed process leaves these. A recent one may belong to a process that is writing.
+        for partial in (*self.path.glob(files.PARTIALS), *self._parts.glob(files.PARTIALS)):
+            with contextlib.suppress(OSError):
+                if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
+                    partial.unlink()
 
 
 def _read_part(path: Path) -> list[Finished]:

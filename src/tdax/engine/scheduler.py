@@ -60,10 +60,10 @@ class _Queue:
 def train(
     seeds: Mapping[Job, np.ndarray],
     protocol: Protocol,
-    store: Callable[[list[Finished]], None],
+    store: Callable[[list[Finished], bool], None],
     title: str,
 ) -> list[Finished]:
-    """Trains each job's seeds. Finished runs go to `store` every second, and on any error."""
+    """Trains each job's seeds. `store(runs, last)` is called every second, and however it ends."""
     devices, x64 = worker_devices(protocol.timed), jax.config.read("jax_enable_x64")
     by_program: dict[Program, dict[Job, np.ndarray]] = {}
     for job, wanted in seeds.items():
@@ -97,11 +97,11 @@ def train(
                     break
                 fresh = finished[stored:]
                 stored += len(fresh)
-                store(fresh)
+                store(fresh, False)
         finally:
             stop.set()
             pool.shutdown()
-            store(finished[stored:])
+            store(finished[stored:], True)
     return finished
 
 
