@@ -60,8 +60,8 @@ def test_compare_writes_its_files_and_report_redraws_them(call, tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_users_study_file_runs(call, tmp_path, encoding):
-    (tmp_path / "mine.py").write_text(STUDY, encoding, newline="\r\n")
-    assert call("run mine.py --seeds 20")[0] == 0
+    (tmp_path / "mine.PY").write_text(STUDY, encoding, newline="\r\n")
+    assert call("run mine.PY --seeds 20")[0] == 0
     claims = pd.read_csv(tmp_path / "results/mine/claims.csv")
     assert claims.columns.tolist() == [
         "claim",
@@ -79,6 +79,7 @@ def test_a_users_study_file_runs(call, tmp_path, encoding):
     ("source", "message"),
     [
         ("import tdax\nx = (\n", "mine.py:2: SyntaxError"),
+        ("import tdax".encode("utf-16-le").decode(), "save it as UTF-8"),
         ("import tdax\n\ntdax.TD(lam=2)\n", "mine.py:3: lam must lie in [0, 1]"),
         (
             "import tdax\nclass A(tdax.Learner):\n    def update(self, s, t):\n        return s['h']\nstudy = tdax.Study('baird', [A()])\n",

@@ -14,7 +14,7 @@ from support import corridor, fork
 import tdax
 from tdax.agent import epsilon_greedy
 from tdax.agents import METHODS, bind, parse_agent
-from tdax.engine import loop
+from tdax.engine import loop, scheduler
 from tdax.engine.program import Program
 from tdax.envs import catalog
 
@@ -205,6 +205,19 @@ def test_a_runs_memory_does_not_depend_on_the_length_of_its_episodes():
         for n in (10, 10**6)
     }
     assert len(sizes) == 1
+
+
+def test_a_long_run_keeps_only_its_own_records(monkeypatch):
+    held, results = [], scheduler._Block.results
+
+    def watched(block):
+        held.extend(values for piece in block._pieces for values in piece.values())
+        return results(block)
+
+    monkeypatch.setattr(scheduler._Block, "results", watched)
+    tdax.compare("boyan-chain", ["td"], seeds=1, episodes=300)
+    assert all(values.base is None for values in held)
+    assert sum(values.size for values in held) == 4 * 300
 
 
 def test_tuning_picks_on_its_own_seeds():

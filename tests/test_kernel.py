@@ -15,10 +15,10 @@ from tdax.engine.program import Program
 CPU = jax.devices("cpu")[0]
 
 
-def check(function, *arrays, fused=True):
+def check(function, *arrays, fused=True, dense=False):
     with jax.default_device(CPU):
         expected = function(*map(jnp.asarray, arrays))
-        lowered = kernel.lower(lambda _, *rest: function(*rest), (), *arrays)
+        lowered = kernel.lower(lambda _, *rest: function(*rest), (), *arrays, dense=dense)
         assert ("xla_cpu_small_call" in lowered.as_text()) == fused
         found, _ = lowered.compile()((), *arrays)
     jax.tree.map(
@@ -51,6 +51,12 @@ def test_general_products(pattern):
         normal(*map(size.get, first)),
         normal(*map(size.get, second)),
     )
+
+
+@pytest.mark.parametrize("size", [4, 32, 500])
+def test_dense_kernels_with_a_matrix_for_each_lane(size):
+    errors = jax.vmap(lambda matrix, w: jnp.linalg.norm(matrix @ w - jnp.sum(w * w)))
+    check(errors, normal(32, 200, size), normal(32, size), dense=True)
 
 
 def test_scatters_with_repeats_windows_and_places_outside():

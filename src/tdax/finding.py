@@ -1,6 +1,6 @@
 """Finds studies by name, by group or in a user's file."""
 
-import importlib.util
+import importlib
 import pkgutil
 import sys
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ def built_in() -> dict[str, Study]:
 
 
 def find_studies(name: str) -> list[Study]:
-    if name.endswith(".py"):
+    if name.lower().endswith(".py"):
         return _from_file(Path(name))
     known = built_in()
     if name in experiments.GROUPS:
@@ -54,14 +54,15 @@ def _studies_of(module: ModuleType) -> list[Study]:
 def _from_file(path: Path) -> list[Study]:
     if not path.is_file():
         raise InputError(f"{path} does not exist; give the path of a study file")
-    spec = importlib.util.spec_from_file_location(f"tdax_study_{path.stem}", path.resolve())
-    assert spec is not None
-    assert spec.loader is not None
-    blame.study_files.add(str(spec.origin))
+    source, file = path.read_bytes(), str(path.resolve())
+    if b"\0" in source:
+        raise InputError(f"{path} holds null bytes, as UTF-16 does; save it as UTF-8")
+    blame.study_files.add(file)
     sys.path.append(str(path.resolve().parent))  # It may import its neighbours, as a script can.
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    module = ModuleType(f"tdax_study_{path.stem}")
+    module.__file__, sys.modules[module.__name__] = file, module
     # Compiled afresh: Python's cached bytecode misses an edit made within a second of the last.
-    exec(compile(path.read_bytes(), str(spec.origin), "exec", dont_inherit=True), vars(module))
+    exec(compile(source, file, "exec", dont_inherit=True), vars(module))
     if not (studies := _studies_of(module)):
         raise InputError(f"{path} defines no study; add study = tdax.Study(env, agents)")
     return studies

@@ -122,8 +122,9 @@ class _Block:
         self._pieces: list[dict[str, np.ndarray]] = []
         self._episodes, self.progress = 0, 0.0
 
-    def _host(self, array: jax.Array) -> np.ndarray:
-        return np.asarray(array)[: len(self._places)]
+    def _host(self, array: jax.Array, *columns: slice) -> np.ndarray:
+        """A copy, since a view would keep the spare lanes' memory, and keep XLA from reusing it."""
+        return np.asarray(array)[: len(self._places), *columns].copy()
 
     def advance(self) -> float:
         """Plays a piece of the runs, and gives the share of the block that it was."""
@@ -137,15 +138,14 @@ class _Block:
         (self._runs, records), _ = self._call["advance"](
             self._runs, self._numbers, self._budgets, np.int32(episodes)
         )
-        piece = {name: self._host(values)[:, :episodes] for name, values in records.items()}
+        piece = {name: self._host(values, slice(episodes)) for name, values in records.items()}
         seconds = time.perf_counter() - began
         # Pieces grow slowly, since episodes may lengthen fast.
         queue.episode_seconds = max(seconds / (episodes * turns), queue.episode_seconds / 4)
         self._pieces.append(piece | self._extras(seconds, np.isnan(piece["steps"][:, 0])))
         self._episodes += episodes
-        # Copies, since a view would keep the next call from reusing the runs' memory.
-        steps, diverged = np.array(self._runs.steps), np.array(self._runs.diverged)
-        spent = np.where(diverged, 1, steps / protocol.steps)[: len(self._places)].min()
+        steps, diverged = self._host(self._runs.steps), self._host(self._runs.diverged)
+        spent = np.where(diverged, 1, steps / protocol.steps).min()
         before, self.progress = self.progress, max(spent, self._episodes / protocol.episodes)
         return self.progress - before
 
@@ -158,9 +158,10 @@ class _Block:
         return {name: np.where(unfinished, np.nan, v.T).T[:, None] for name, v in extras.items()}
 
     def results(self) -> list[Finished]:
-        queue, pieces = self._queue, self._pieces
-        variables = {name: np.concatenate([each[name] for each in pieces], 1) for name in pieces[0]}
-        variables["diverged"] = self._host(self._runs.diverged).copy()
+        queue, (variables, *later) = self._queue, self._pieces
+        for name in variables if later else ():
+            variables[name] = np.concatenate([each[name] for each in self._pieces], 1)
+        variables["diverged"] = self._host(self._runs.diverged)
         if self._protocol.keep_weights:
             variables["weights"] = self._host(self._call["weights"](self._runs, self._numbers))
         queue.run_seconds = (time.perf_counter() - self._began) / len(self._places)
