@@ -19,6 +19,7 @@ nav:
   - API reference: api.md
   - Benchmarks: benchmarks.md
   - Architecture: architecture.md
+extra_css: [style.css]
 hooks: [docs/maths.py]
 plugins:
   - search

@@ -1,4 +1,4 @@
-"""The benchmarks. Each runs in a process of its own, pinned to its cores, and yields rows."""
+"""tdax against peers, baselines and itself."""
 
 import contextlib
 import os
@@ -9,21 +9,11 @@ from unittest import mock
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from measure import Peer, Tdax, command_seconds, in_turn
+from measure import Peer, Tdax, case, command_seconds, in_turn
 
 import tdax
 
-CASES = {}
 DQN = {"seeds": 10, "steps": 10_000}
-
-
-def case(*cores, peers=False):
-    def register(function):
-        CASES[function.__name__] = function, cores, peers
-        return function
-
-    return register
 
 
 def nanoseconds(side):
@@ -228,69 +218,4 @@ def memory(cores, peers):
             "Work": f"{size['seeds']:,} runs of {agent}, {env}",
             "Results": f"{runs.nbytes / 1e6:.1f} MB",
             "Peak of the process": f"{peak / 1e6:.0f} MB",
-        }
-
-
-@case(2)
-def commands(cores, peers):
-    """Each figure in turn from an empty cache, and then two with their programs cached."""
-    from tdax.experiments import FIGURES
-
-    lines = [("--help", ""), *((f"run {name}", "") for name in FIGURES)]
-    lines += [(f"run {name}", ", again") for name in ("atdmc-fig4", "atdmc-fig7")]
-    for line, note in lines:
-        seconds = command_seconds(*line.split())
-        yield {"table": "Commands", "Command": f"`tdax {line}`{note}", "Time": f"{seconds:.1f} s"}
-
-
-SEEDS = 1, 10, 100, 1000
-BREADTH = [
-    *(
-        ("random-walk", agent, 100)
-        for agent in (
-            "td",
-            "gtd",
-            "gtd2",
-            "tdc",
-            "tdrc",
-            "htd",
-            "etd",
-            "true-online-td",
-            "lstd",
-            "mc",
-            "td+atdmc",
-            "td+auto",
-        )
-    ),
-    *(
-        ("mountain-car-atdmc", agent, 50)
-        for agent in ("sarsa", "sarsa+atdmc", "sarsa+auto", "true-online-sarsa")
-    ),
-    ("Acrobot-v1", "sarsa+atdmc", 20),
-    *(
-        ("cartpole-grl", agent, n)
-        for agent, n in (("dqn", 30), ("grl:start_episode=1", 2), ("fast-dqn", 8))
-    ),
-    *(("Acrobot-v1", agent, 1) for agent in ("dqn", "grl:start_episode=1", "fast-dqn")),
-    *(("Breakout-MinAtar", agent, 10) for agent in ("dqn", "fast-dqn")),
-]
-
-
-@case(2)
-def breadth(cores, peers):
-    for env, agent, episodes in BREADTH:
-        row = {"table": "Steps a second", "Agent": agent, "Problem": env, "Episodes": episodes}
-        for seeds in SEEDS:
-            # On a CPU one program serves any number of seeds; on an accelerator each has its own.
-            if seeds == 1 or jax.default_backend() != "cpu":
-                side = Tdax(env, agent, seeds=seeds, episodes=episodes)
-            side.options["seeds"] = seeds
-            (took,) = in_turn(side, rounds=3 if seeds < 100 else 1)
-            row[f"{seeds:,} seeds" if seeds > 1 else "1 seed"] = int(
-                float(np.format_float_positional(took["rate"], 3, fractional=False))
-            )
-        whole = command_seconds("compare", env, agent, "--episodes", episodes)
-        yield row | {
-            "1,000 seeds take": f"{took['seconds']:.2f} s",
-            "`compare`, 10 seeds": f"{whole:.1f} s",
         }

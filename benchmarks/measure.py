@@ -12,6 +12,17 @@ import numpy as np
 import tdax
 
 ROUNDS = 3
+CASES = {}
+
+
+def case(*cores, peers=False):
+    """A benchmark, which yields rows. It gets a process of its own on each count of cores."""
+
+    def register(function):
+        CASES[function.__name__] = function, cores, peers
+        return function
+
+    return register
 
 
 class Tdax:

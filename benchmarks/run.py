@@ -4,20 +4,21 @@ import argparse
 import json
 import os
 import platform
-import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import cases  # noqa: F401 (registers its benchmarks)
 import jax
 import matplotlib.pyplot as plt
 import pandas as pd
-from cases import CASES, SEEDS
+from breadth import SEEDS, heading
+from measure import CASES
 
 
-def measure(name, count, peers):
+def rows_of(name, count, peers):
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))
     command = ["taskset", "-c", cores, sys.executable, __file__, "--child", name, "--peers", peers]
     with tempfile.TemporaryDirectory() as cache:  # So that first calls really compile.
@@ -36,7 +37,7 @@ def draw(rows, path):
     figure, axes = plt.subplots(figsize=(6, 4.2), layout="constrained")
     for row in rows:
         if (key := (row["Agent"], row["Problem"])) in shown:
-            rates = [value for name, value in row.items() if re.fullmatch(r"[\d,]+ seeds?", name)]
+            rates = [row[heading(seeds)] for seeds in SEEDS]
             axes.loglog(SEEDS, rates, "o-", color=shown[key], label=", ".join(key))
     axes.set(xlabel="Seeds", ylabel="Environment steps a second", title="One call of tdax.compare")
     axes.grid(color="0.92")
@@ -65,7 +66,7 @@ def main():
         if needs_peers and not has_peers:
             print(f"{name}: skipped, since the peers are not installed")
             continue
-        rows = [row for count in counts for row in measure(name, count, options.peers)]
+        rows = [row for count in counts for row in rows_of(name, count, options.peers)]
         print(pd.DataFrame(rows).drop(columns="table").to_string(index=False), "\n", flush=True)
         (options.out / f"{name}.json").write_text(json.dumps(rows))
 
@@ -77,7 +78,7 @@ def main():
         table = table.map(lambda value: f"{value:,}" if isinstance(value, int) else value)
         text += [f"### {title}", table.to_markdown(index=False, disable_numparse=True)]
     (options.out / "tables.md").write_text("\n\n".join(text) + "\n")
-    if rates := [row for row in rows if row["table"] == "Steps a second"]:
+    if rates := [row for row in rows if row["table"] == "Steps a second from Python"]:
         draw(rates, options.out / "throughput.png")
 
 

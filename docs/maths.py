@@ -10,6 +10,7 @@ MATHS = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', r
 
 def on_page_content(page_html, **_):
     def render(found):
-        return convert(html.unescape(found[2]), display="block" if found[1] == "div" else "inline")
+        tex = html.unescape(found[2]).replace("'", r"\text{′}")  # Raised twice, it is a speck.
+        return convert(tex, display="block" if found[1] == "div" else "inline")
 
     return MATHS.sub(render, page_html)
