@@ -81,6 +81,7 @@ studies = [
             "beta": [1e-4, 1e-3],
         },
         episodes=300,
+        tune_seeds=range(900_000, 900_100),  # The score is noisy, and fewer pick poor settings.
         figure=Scoreboard(),
     ),
 ]

@@ -220,6 +220,19 @@ def test_a_long_run_keeps_only_its_own_records(monkeypatch):
     assert sum(values.size for values in held) == 4 * 300
 
 
+def test_timed_runs_take_turns_seed_by_seed(monkeypatch):
+    order, results = [], scheduler._Block.results
+
+    def watched(block):
+        order.extend((finished := results(block))[0].seeds)
+        return finished
+
+    monkeypatch.setattr(scheduler._Block, "results", watched)
+    options = {"seeds": 3, "episodes": 1, "settings": {"eta": [0.1, 0.2]}, "timed": True}
+    tdax.compare("boyan-chain", ["td", "gtd"], **options)
+    assert order == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+
+
 def test_tuning_picks_on_its_own_seeds():
     study = tdax.Study("boyan-chain", ["td"], tune={"alpha": [0.001, 0.5, 50]})
     np.testing.assert_array_equal(

@@ -5,7 +5,7 @@ import itertools
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -57,6 +57,17 @@ class _Queue:
             return np.arange(self._taken - count, self._taken)
 
 
+def _turns(queues: list[_Queue], timed: bool) -> Iterator[tuple[_Queue, np.ndarray]]:
+    """A worker's blocks. Timed runs go seed by seed, so a machine's drift falls on all alike."""
+    if timed:
+        runs = [(queue, np.array([at])) for queue in queues for at in range(len(queue.seed))]
+        yield from sorted(runs, key=lambda run: run[0].seed[run[1][0]])
+        return
+    for queue in queues:
+        while len(places := queue.take()):
+            yield queue, places
+
+
 def train(
     seeds: Mapping[Job, np.ndarray],
     protocol: Protocol,
@@ -78,12 +89,13 @@ def train(
     def work(worker: int) -> None:
         with jax.enable_x64(x64):
             # Workers begin at different programs, so that they compile side by side.
-            for queue in queues[worker:] + queues[:worker]:
-                while not stop.is_set() and len(places := queue.take()):
-                    block = _Block(queue, places, protocol, devices[worker])
-                    while not stop.is_set() and block.progress < 1:
-                        bar.advance(task, block.advance() * len(places))
-                    finished.extend(block.results() if block.progress >= 1 else [])
+            for queue, places in _turns(queues[worker:] + queues[:worker], protocol.timed):
+                block = _Block(queue, places, protocol, devices[worker])
+                while block.progress < 1:
+                    if stop.is_set():
+                        return
+                    bar.advance(task, block.advance() * len(places))
+                finished.extend(block.results())
 
     stored = 0
     with disk_cache(), bar, concurrent.futures.ThreadPoolExecutor(len(devices)) as pool:
