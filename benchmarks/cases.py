@@ -154,9 +154,9 @@ def scaling(cores, peers):
 
     command_seconds("compare", "CartPole-v1", "dqn", "--seeds", 1, "--steps", 1)
     for work, side, rounds in (
-        ("DQN from Python", Tdax("CartPole-v1", "dqn", **DQN), 5),
-        ("Sarsa from Python", Tdax("cartpole-atdmc", "sarsa+atdmc", seeds=100, episodes=400), 5),
-        ("Boyan chain from Python", Tdax("boyan-chain", "td+atdmc", seeds=30_000), 5),
+        ("DQN from Python", Tdax("CartPole-v1", "dqn", **DQN), 11),
+        ("Sarsa from Python", Tdax("cartpole-atdmc", "sarsa+atdmc", seeds=100, episodes=400), 11),
+        ("Boyan chain from Python", Tdax("boyan-chain", "td+atdmc", seeds=30_000), 11),
         ("DQN, 150 seeds, whole command", command, 1),
     ):
         two, one = in_turn(pinned(2, side), pinned(1, side), rounds=rounds)

@@ -184,8 +184,9 @@ class Prepared:
         have = defaultdict(list)
         for each in stored:
             have[each.fingerprint].append(each.seeds)
+        wanted = np.arange(seeds.start, seeds.stop, seeds.step)
         missing = {
-            job: np.setdiff1d(np.asarray(seeds), np.concatenate([[], *have[fingerprint]]))
+            job: wanted[~np.isin(wanted, np.concatenate([[], *have[fingerprint]]))]
             for fingerprint, job in self._plan.jobs.items()
         }
         store = folder.add if folder else lambda finished, last: None

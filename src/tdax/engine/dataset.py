@@ -49,7 +49,7 @@ def assemble(
         variables,
         {
             "fingerprint": fingerprints,
-            "seed": np.asarray(seeds),
+            "seed": np.arange(seeds.start, seeds.stop),
             "episode": np.arange(episodes) + 1,
         },
     )
