@@ -157,7 +157,7 @@ def scaling(cores, peers):
         ("DQN from Python", Tdax("CartPole-v1", "dqn", **DQN), 11),
         ("Sarsa from Python", Tdax("cartpole-atdmc", "sarsa+atdmc", seeds=100, episodes=400), 11),
         ("Boyan chain from Python", Tdax("boyan-chain", "td+atdmc", seeds=30_000), 11),
-        ("DQN, 150 seeds, whole command", command, 1),
+        ("DQN, 150 seeds, whole command", command, 3),
     ):
         two, one = in_turn(pinned(2, side), pinned(1, side), rounds=rounds)
         times = f"{two['seconds']:.2f} s", f"{one['seconds']:.2f} s"

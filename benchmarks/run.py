@@ -27,6 +27,15 @@ def rows_of(name, count, peers):
     return [json.loads(line) for line in printed.stdout.splitlines()]
 
 
+def tables(rows):
+    text = []
+    for title in dict.fromkeys(row["table"] for row in rows):
+        table = pd.DataFrame([row for row in rows if row["table"] == title]).drop(columns="table")
+        table = table.map(lambda value: f"{value:,}" if isinstance(value, int) else value)
+        text.append(f"### {title}\n\n{table.to_markdown(index=False, disable_numparse=True)}\n")
+    return "\n".join(text)
+
+
 def draw(rows, path):
     shown = {
         ("td+atdmc", "random-walk"): "#0072B2",
@@ -67,17 +76,13 @@ def main():
             print(f"{name}: skipped, since the peers are not installed")
             continue
         rows = [row for count in counts for row in rows_of(name, count, options.peers)]
-        print(pd.DataFrame(rows).drop(columns="table").to_string(index=False), "\n", flush=True)
+        print(tables(rows), flush=True)
         (options.out / f"{name}.json").write_text(json.dumps(rows))
 
     stored = (options.out / f"{name}.json" for name in CASES)
     rows = [row for path in stored if path.exists() for row in json.loads(path.read_text())]
-    text = [f"{jax.devices()[0].device_kind}, {platform.machine()}, jax {jax.__version__}."]
-    for title in dict.fromkeys(row["table"] for row in rows):
-        table = pd.DataFrame([row for row in rows if row["table"] == title]).drop(columns="table")
-        table = table.map(lambda value: f"{value:,}" if isinstance(value, int) else value)
-        text += [f"### {title}", table.to_markdown(index=False, disable_numparse=True)]
-    (options.out / "tables.md").write_text("\n\n".join(text) + "\n")
+    machine = f"{jax.devices()[0].device_kind}, {platform.machine()}, jax {jax.__version__}."
+    (options.out / "tables.md").write_text(f"{machine}\n\n{tables(rows)}")
     if rates := [row for row in rows if row["table"] == "Steps a second from Python"]:
         draw(rates, options.out / "throughput.png")
 
