@@ -4,9 +4,10 @@ INTRODUCTIONS = {
     "replication": """
 # Replication
 
-`make replication` tests each written claim of both papers, in about 45 minutes on two cores, and
-can be stopped and resumed. The claims stand in `experiments/`, beside their studies. They are
-judged on seeds from 10,000 up, which no figure draws and nothing was tuned on.
+`make replication` tests each written claim of both papers, and can be stopped and resumed. It took
+73 minutes on two cores, three quarters of that in runs that are timed one at a time. The claims
+stand in `experiments/`, beside their studies. They are judged on seeds from 10,000 up, which no
+figure draws and nothing was tuned on.
 
 The texts that we worked from lack their figures and leave settings out. A failed claim has failed
 under [our](atdmc.md#departures-from-the-paper) [choices](grl.md#departures-from-the-paper).
@@ -52,13 +53,14 @@ NOTES = {
         length. It does not depend on the episode's length.""",
     "tuned-boyan": """With a decaying step and traces, plain TD(λ) is three times better than at the
         paper's settings. ATDMC still gains on it, by under a tenth, and rescues GTD and GTD2. `auto`
-        gives about the same error with any learner, and loses to tuned TD(λ) and TDC.""",
+        gives about the same error with any learner, and loses to tuned TD(λ) and TDC. Plain GTD and
+        GTD2 win at an edge of the grid, so a wider one might narrow their gaps.""",
     "tuned-walk": """Tuned ATDMC beats each tuned learner. The returns here have no noise but that
         of the importance weights, which favours it. `auto` beats only tuned ETD(λ).""",
     "tuned-mountain-car": """Once the plain learner has a tuned trace and a decaying step, ATDMC
         adds nothing that can be measured. `auto` still gains about an eighth.""",
-    "tuned-cartpole": """Likewise: tuned ATDMC is level with tuned Sarsa(λ), and `auto` is ahead.
-        Runs here last 300 episodes.""",
+    "tuned-cartpole": """Once tuned, the three are level, and all near the least possible score of
+        100. Runs here last 300 episodes. The plain learner's best step is the grid's largest.""",
     "grl-samples": """The KL term halves the generated transitions' error under the true dynamics.
         A generator that draws its own actions and flags matches the data's marginals far worse,
         which is why ours is told them.""",
@@ -73,7 +75,9 @@ NOTES = {
     "grl-fig9": """Starting earlier does not help measurably, in episodes or in seconds.""",
     "grl-controls-cartpole": """Even perfect samples gain under a fifth, which does not survive
         the correction for many claims, so a better GAN has little to offer. GRL beats DQN at equal
-        computing time only because the extra updates harm DQN; plain DQN needs far less time.""",
+        computing time only because the extra updates harm DQN; plain DQN needs a quarter of the
+        time. The match is rough on both tasks: a whole run with the extra updates takes three
+        quarters of GRL's time.""",
     "grl-controls-mountain-car": """No source of samples makes a clear difference, not even the true
         dynamics. Spending GRL's extra time on more DQN updates halves the episodes.""",
     "auto-boyan": """At the paper's step, `auto` more than halves ATDMC's error for every learner,
