@@ -55,8 +55,9 @@ NOTES = {
         paper's settings. ATDMC still gains on it, by under a tenth, and rescues GTD and GTD2. `auto`
         gives about the same error with any learner, and loses to tuned TD(λ) and TDC. Plain GTD and
         GTD2 win at an edge of the grid, so a wider one might narrow their gaps.""",
-    "tuned-walk": """Tuned ATDMC beats each tuned learner. The returns here have no noise but that
-        of the importance weights, which favours it. `auto` beats only tuned ETD(λ).""",
+    "tuned-walk": """Tuned ATDMC beats each tuned learner in mean error, though plain TD(λ) and
+        ETD(λ) end lower. The returns here have no noise but that of the importance weights, which
+        favours it. `auto` beats only tuned ETD(λ).""",
     "tuned-mountain-car": """Once the plain learner has a tuned trace and a decaying step, ATDMC
         adds nothing that can be measured. `auto` still gains about an eighth.""",
     "tuned-cartpole": """Once tuned, the three are level, and all near the least possible score of
