@@ -1,6 +1,5 @@
 """Every figure, and every agent from Python and from the command line."""
 
-import jax
 import numpy as np
 from measure import Tdax, case, command_seconds, in_turn
 from tdax.experiments import FIGURES
@@ -43,10 +42,8 @@ def breadth(cores, peers):
     for env, agents, episodes in WORK:
         for agent in agents.split():
             work, rates, times = {"Agent": agent, "Problem": env, "Episodes": episodes}, {}, {}
+            side = Tdax(env, agent, seeds=1, episodes=episodes)
             for seeds in SEEDS:
-                # Only on a CPU does one program serve any number of seeds.
-                if seeds == 1 or jax.default_backend() != "cpu":
-                    side = Tdax(env, agent, seeds=seeds, episodes=episodes)
                 side.options["seeds"] = seeds
                 (took,) = in_turn(side, rounds=3 if seeds < 100 else 1)
                 rounded = np.format_float_positional(took["rate"], 3, fractional=False)

@@ -13,6 +13,7 @@ import tdax
 
 ROUNDS = 3
 CASES = {}
+ACCELERATOR = None  # In place of a count of cores: all of them, and any GPU.
 
 
 def case(*cores, peers=False):

@@ -10,12 +10,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-import cases  # noqa: F401 (registers its benchmarks)
+import accelerator  # noqa: F401 (these two register their benchmarks)
+import cases  # noqa: F401
 import jax
 import matplotlib.pyplot as plt
 import pandas as pd
 from breadth import SEEDS, heading
-from measure import CASES
+from measure import ACCELERATOR, CASES
 
 
 def rows_of(name, count, peers):
@@ -23,6 +24,7 @@ def rows_of(name, count, peers):
     command = ["taskset", "-c", cores, sys.executable, __file__, "--child", name, "--peers", peers]
     with tempfile.TemporaryDirectory() as cache:  # So that first calls really compile.
         env = os.environ | {"XDG_CACHE_HOME": cache, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        env |= {} if count is ACCELERATOR else {"JAX_PLATFORMS": "cpu"}
         printed = subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE, text=True)
     return [json.loads(line) for line in printed.stdout.splitlines()]
 
@@ -62,7 +64,7 @@ def main():
     parser.add_argument("--child", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
-        cores = ["one core", "two cores"][len(os.sched_getaffinity(0)) - 1]
+        cores = "one core" if len(os.sched_getaffinity(0)) == 1 else "two cores"
         for row in CASES[options.child][0](cores, options.peers):
             print(json.dumps(row), flush=True)
         return
@@ -81,7 +83,7 @@ def main():
 
     stored = (options.out / f"{name}.json" for name in CASES)
     rows = [row for path in stored if path.exists() for row in json.loads(path.read_text())]
-    machine = f"{jax.devices()[0].device_kind}, {platform.machine()}, jax {jax.__version__}."
+    machine = f"{platform.machine()}, Python {platform.python_version()}, jax {jax.__version__}."
     (options.out / "tables.md").write_text(f"{machine}\n\n{tables(rows)}")
     if rates := [row for row in rows if row["table"] == "Steps a second from Python"]:
         draw(rates, options.out / "throughput.png")

@@ -83,7 +83,7 @@ def test_agents_on_one_seed_meet_the_same_episodes_which_differ_from_each_other(
         advance = jax.jit(
             lambda n, a=agent: loop.advance(a, loop.start(a, tdax.seed_key(0)), n, 9, 3)
         )
-        ends.append([float(advance(n)[0].place[0][0]) for n in (1, 2, 3)])
+        ends.append([float(advance(n)[0].now.place[0][0]) for n in (1, 2, 3)])
     assert ends[0] == ends[1]  # The cart's first position does not depend on the action.
     assert len(set(ends[0])) == 3
 

@@ -31,6 +31,11 @@ class Agent(Settings):
     reports: ClassVar[tuple[str, ...]] = ()
     dense: ClassVar[bool] = False  # Whether a step is mostly arithmetic on short vectors.
 
+    @property
+    def ends_cheaply(self) -> bool:
+        """Whether `end` costs about a step or less, so that lanes need not share its calls."""
+        return False
+
     def bind(self, problem: Problem) -> Self:
         """This agent, ready for `problem`. Refuses a problem that it cannot learn."""
         return self.replace(problem=problem)

@@ -6,7 +6,7 @@ keep conditions the same in all lanes and mask only what must not change.
 """
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +36,17 @@ def this_lane(flag: jax.Array) -> jax.Array:
 @this_lane.def_vmap
 def _this_lane_batched(size: int, batched: list[bool], flag: jax.Array) -> tuple[jax.Array, bool]:
     return flag, batched[0]
+
+
+@custom_vmap
+def computed_once(value: jax.Array) -> jax.Array:
+    """`value`, which XLA would otherwise work out again for each use. Lanes share that cost."""
+    return jax.lax.optimization_barrier(value)
+
+
+@computed_once.def_vmap
+def _computed_once_batched(size: int, batched: list[bool], value: jax.Array) -> tuple[Any, bool]:
+    return value, batched[0]
 
 
 def keep(active: Flag, new: T, old: T) -> T:

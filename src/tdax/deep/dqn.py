@@ -113,6 +113,10 @@ class DQN(Agent):
         return super().bind(problem).replace(target_period=period)
 
     @property
+    def ends_cheaply(self) -> bool:
+        return type(self).end is Agent.end
+
+    @property
     def _network(self) -> nn.Module:
         return self.network or MLP(self.problem.num_actions, self.width, self.depth)
 

@@ -30,15 +30,17 @@ def assemble(
         if dims and dims[-1] != "episode":
             sizes[dims[-1]] = max(sizes.get(dims[-1], 0), values.shape[-1])
 
+    rows = [_rows(each.seeds - seeds.start) for each in finished]
+
     def gather(name: str) -> xr.Variable:
         dims, dtype = layouts[name]
         shape = [sizes[dim] for dim in dims]
         blank = False if dtype.kind == "b" else np.nan
         array = np.full((*fingerprints.shape, len(seeds), *shape), blank, dtype)
-        for each in finished:
+        for each, own in zip(finished, rows, strict=True):
             if (values := each.variables.get(name)) is not None:
                 span = map(slice, map(min, values.shape[1:], shape))
-                at = (each.seeds - seeds.start, *span)
+                at = (own, *span)
                 for cell in cells[each.fingerprint]:
                     array[*cell, *at] = values[:, *at[1:]]
         return xr.Variable((*fingerprints.dims, "seed", *dims), array)
@@ -53,6 +55,12 @@ def assemble(
             "episode": np.arange(episodes) + 1,
         },
     )
+
+
+def _rows(places: np.ndarray) -> np.ndarray | slice:
+    """`places`, as a slice if they are one, which NumPy fills much faster."""
+    unbroken = len(places) and (np.diff(places) == 1).all()
+    return slice(places[0], places[-1] + 1) if unbroken else places
 
 
 def _within(each: Finished, seeds: range) -> Finished:

@@ -184,10 +184,16 @@ def _scatter(combine: Callable[..., jax.Array], unroll: int) -> Callable[..., ja
     return scatter
 
 
+def _barrier(*values: jax.Array) -> list[jax.Array]:
+    """XLA drops a barrier before it fuses, but cannot see through a call."""
+    return [xla_metadata_call(inlineable="false")(lambda x: x)(value) for value in values]
+
+
 def _replacement(original: core.Primitive, function: Any) -> core.Primitive:
     primitive = core.Primitive(f"kernel_{original.name}")
+    primitive.multiple_results = original.multiple_results
     primitive.def_effectful_abstract_eval(original.abstract_eval)
-    mlir.register_lowering(primitive, mlir.lower_fun(function, multiple_results=False))
+    mlir.register_lowering(primitive, mlir.lower_fun(function, original.multiple_results))
     return primitive
 
 
@@ -195,6 +201,7 @@ _REPLACEMENTS = {
     original: _replacement(original, function)
     for original, function in {
         lax.dot_general_p: _product,
+        lax.optimization_barrier_p: _barrier,
         lax.reduce_sum_p: _sum,
         lax.scatter_p: _scatter(lambda old, new: new, unroll=1),
         lax.scatter_add_p: _scatter(lax.add, unroll=16),

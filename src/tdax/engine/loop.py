@@ -14,58 +14,71 @@ _GOING, _ENDED, _DIVERGED = range(3)
 _AHEAD = 128
 
 
-class Run(NamedTuple):
-    keys: jax.Array
-    agent: Any
-    place: Any  # The observation and the environment's state.
-    ahead: Any  # A block of the agent's noise, or None if each step draws its own.
-    episodes: jax.Array
-    steps: jax.Array
-    diverged: jax.Array
-
-
 class _Moment(NamedTuple):
     """What changes within an episode, apart from the agent's state."""
 
-    place: Any
+    place: Any  # The observation and the environment's state.
     action: jax.Array
     steps: jax.Array
     total: jax.Array
     status: jax.Array
 
 
+class Run(NamedTuple):
+    keys: jax.Array
+    agent: Any
+    now: _Moment
+    ahead: Any  # A block of the agent's noise, or None if each step draws its own.
+    episodes: jax.Array
+    steps: jax.Array  # Before the episode under way.
+    diverged: jax.Array
+
+
 def start(agent: Agent, key: jax.Array, ahead: bool = False) -> Run:
     """A run before its first episode. `ahead` draws its noise in blocks, as suits a CPU."""
-    keys = jax.random.split(key, 6)
+    keys, zero = jax.random.split(key, 6), jnp.int32(0)
     block = jax.eval_shape(lambda: _draw_block(agent, keys, 0)) if ahead else None
     block = jax.tree.map(jnp.zeros_like, block)
     state = _strong(agent.at(0).init(keys[_INIT]))
-    place = agent.problem.reset(keys[_RESET])
-    return Run(keys, state, place, block, jnp.int32(0), jnp.int32(0), jnp.array(False))
+    now = _Moment(agent.problem.reset(keys[_RESET]), zero, zero, jnp.zeros(()), jnp.int32(_ENDED))
+    return Run(keys, state, now, block, zero, zero, jnp.array(False))
 
 
 def advance(
-    agent: Agent, run: Run, episodes: jax.Array | int, budget: jax.Array | int, room: int
+    agent: Agent,
+    run: Run,
+    episodes: jax.Array | int,
+    budget: jax.Array | int,
+    room: int,
+    pause: jax.Array | int = NO_BUDGET,
+    patience: int | None = None,
 ) -> tuple[Run, Report]:
-    """Plays `episodes` more, unless the run diverges or has taken `budget` steps.
+    """Plays until the run has finished `episodes`, taken `budget` steps or diverged.
 
-    Gives records of shape `[room]`, which are NaN for episodes that were not finished.
+    Gives records of shape `[room]`: the episodes that this call finished, and then NaN.
+    It returns sooner once a lane that has more to play has finished `pause` of them.
+    A lane whose episode is over waits for the others, or else for `patience` steps at most.
     """
+    first = run.episodes
 
     def wanted(run: Run) -> jax.Array:
-        return ~run.diverged & (run.steps < budget)
+        return ~run.diverged & (run.steps < budget) & (run.episodes < episodes)
+
+    def going(carry: tuple[Any, Run, Report]) -> jax.Array:
+        more, full = wanted(carry[1]), carry[1].episodes - first >= pause
+        return any_lane(more) & ~any_lane(more & full)
 
     def one(carry: tuple[Any, Run, Report]) -> tuple[Any, Run, Report]:
-        row, run, records = carry
-        run, record = _episode(agent, run, budget, this_lane(wanted(run)))
-        return row + 1, run, {name: records[name].at[row].set(record[name]) for name in records}
+        turn, run, records = carry
+        # Lanes that wait stay level, and one row for all is the cheaper write.
+        row = turn if patience is None else run.episodes - first
+        run, record = _episode(agent, run, budget, this_lane(wanted(run)), patience)
+        return turn + 1, run, {name: records[name].at[row].set(record[name]) for name in records}
 
     records = {
         name: jnp.full(room, jnp.nan) for name in ("steps", "episode_return", *agent.reports)
     }
-    return jax.lax.while_loop(
-        lambda carry: (carry[0] < episodes) & any_lane(wanted(carry[1])), one, (0, run, records)
-    )[1:]
+    return jax.lax.while_loop(going, one, (0, run, records))[1:]
 
 
 def diagnose(agent: Agent, run: Run) -> Report:
@@ -73,7 +86,10 @@ def diagnose(agent: Agent, run: Run) -> Report:
     return agent.at(run.steps).diagnose(run.agent, key)
 
 
-def _episode(agent: Agent, run: Run, budget: Any, wanted: jax.Array) -> tuple[Run, Report]:
+def _episode(
+    agent: Agent, run: Run, budget: Any, wanted: jax.Array, patience: int | None
+) -> tuple[Run, Report]:
+    """Plays an episode, or with `patience` that many steps of it."""
     problem = agent.problem
     # Keys come from the episode's number, so agents on one seed meet the same environment.
     reset_key, env_key, end_key = (
@@ -112,29 +128,36 @@ def _episode(agent: Agent, run: Run, budget: Any, wanted: jax.Array) -> tuple[Ru
         return *play(state, now, ahead, jnp.minimum(allowed, now.steps + left)), ahead
 
     if problem.continuing:
-        place = run.place[0], run.place[1].replace(time=jnp.zeros_like(run.place[1].time))
+        obs, env_state = run.now.place
+        place = obs, env_state.replace(time=jnp.zeros_like(env_state.time))
     else:
         place = problem.reset(reset_key)
     ahead = _refill(agent, run.keys, run.ahead, first_draw)
     noise = _noise(agent, run.keys, ahead, first_draw)
     state, action = agent.at(run.steps).begin(run.agent, place[0], noise)
     now = _Moment(place, action, jnp.int32(0), jnp.zeros(()), jnp.int32(_GOING))
-    if ahead is None:
+    over = wanted
+    if patience is not None:
+        fresh = wanted & (run.now.status != _GOING)
+        state, now = keep(fresh, (state, now), (run.agent, run.now))
+        state, now = play(state, now, None, jnp.minimum(allowed, now.steps + patience))
+        over &= ~going(now, allowed)
+    elif ahead is None:
         state, now = play(state, now, None, allowed)
     else:
         state, now, ahead = jax.lax.while_loop(
             lambda carry: going(carry[1], allowed), stretch, (state, now, ahead)
         )
 
-    steps, finished = run.steps + now.steps, now.status == _ENDED
+    steps, finished = run.steps + over * now.steps, over & (now.status == _ENDED)
     closed, report = agent.at(steps).end(state, run.episodes + 1, end_key)
     diverged = run.diverged | (now.status == _DIVERGED)
     for value in report.values():
-        diverged |= ~(abs(value) <= problem.value_bound)
-    state = keep(wanted, closed, state)
+        diverged |= over & ~(abs(value) <= problem.value_bound)
+    state = keep(over, closed, state)
     record = {"steps": now.steps, "episode_return": now.total} | report
     return (
-        Run(run.keys, state, now.place, ahead, run.episodes + finished, steps, diverged),
+        Run(run.keys, state, now, ahead, run.episodes + finished, steps, diverged),
         {name: jnp.where(finished & ~diverged, value, jnp.nan) for name, value in record.items()},
     )
 

@@ -17,6 +17,7 @@ from tdax.agent import Agent
 from tdax.engine import kernel, loop
 
 ROOM = 128  # Episodes in one call at most, so that no program depends on a study's length.
+_PATIENCE = 8  # Steps between the chances for a lane to begin its next episode.
 _BLOCK_BYTES, _BLOCK_LANES = 2**20, 1024
 
 
@@ -51,6 +52,7 @@ class Program:
     def __init__(self, agent: Agent, together: bool, width: int | None = None) -> None:
         self._agent, self.together = agent, together
         self.lanes = width or agent.lanes
+        self.patience = _PATIENCE if together and agent.ends_cheaply else None
         ahead = not together and self.lanes == 1
         self._start = jax.jit(
             lambda seed, numbers: loop.start(self._rebuild(numbers), seed_key(seed), ahead)
@@ -69,9 +71,11 @@ class Program:
         given = iter(numbers)
         return jax.tree.map(lambda leaf: leaf if callable(leaf) else next(given), self._agent)
 
-    def _advance(self, runs: Any, numbers: Any, budgets: Any, episodes: Any) -> Any:
+    def _advance(self, runs: Any, numbers: Any, budgets: Any, episodes: Any, pause: Any) -> Any:
         def one(run: loop.Run, numbers: Any, budget: jax.Array) -> Any:
-            return loop.advance(self._rebuild(numbers), run, episodes, budget, ROOM)
+            return loop.advance(
+                self._rebuild(numbers), run, episodes, budget, ROOM, pause, self.patience
+            )
 
         if self.together:
             return jax.vmap(one)(runs, numbers, budgets)
@@ -91,7 +95,8 @@ class Program:
             (self._run, self._numbers, np.int32(0)),
         )
         if name == "advance":
-            args = runs, numbers, integers, jax.ShapeDtypeStruct((), np.int32, sharding=place)
+            count = jax.ShapeDtypeStruct((), np.int32, sharding=place)
+            args = runs, numbers, integers, count, count
             if not self.together:
                 return kernel.lower(self._advance, *args, dense=self._agent.dense)
             return jax.jit(lambda *args: (self._advance(*args), None), donate_argnums=0).lower(

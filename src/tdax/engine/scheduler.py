@@ -1,4 +1,4 @@
-"""Trains jobs in blocks of runs, with a thread for each core or device."""
+"""Trains jobs in blocks of runs, on threads that keep every core or device busy."""
 
 import concurrent.futures
 import itertools
@@ -24,7 +24,7 @@ _STORE_SECONDS = 1.0
 
 
 def worker_devices(timed: bool = False) -> list[Any]:
-    """The device of each worker thread. XLA gives a loop one core, so each core gets a thread."""
+    """The device of each worker thread. XLA gives a loop only one core."""
     devices = jax.local_devices()
     if timed:
         return devices[:1]
@@ -32,7 +32,9 @@ def worker_devices(timed: bool = False) -> list[Any]:
         return devices
     process = psutil.Process()
     cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
-    return list(itertools.islice(itertools.cycle(devices), max(cores or 1, len(devices))))
+    # Each call wakes a thread of XLA's, often on a busy core. Spare workers fill the idle one.
+    workers = (cores or 1) * 3 // 2
+    return list(itertools.islice(itertools.cycle(devices), max(workers, len(devices))))
 
 
 class _Queue:
@@ -117,6 +119,13 @@ def train(
     return finished
 
 
+def _close_gaps(records: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Moves each run's episodes together, since lanes fill a piece unevenly."""
+    unused = np.isnan(records["steps"])
+    order = np.argsort(unused, 1, kind="stable")[:, : max(1, (~unused).sum(1).max())]
+    return {name: values[np.arange(len(order))[:, None], order] for name, values in records.items()}
+
+
 class _Block:
     """Some runs of one program, from their start to their results."""
 
@@ -142,23 +151,25 @@ class _Block:
         """Plays a piece of the runs, and gives the share of the block that it was."""
         queue, protocol = self._queue, self._protocol
         turns = -(-len(self._places) // queue.program.lanes)
-        episodes = int(np.clip(_CALL_SECONDS / (queue.episode_seconds * turns), 1, ROOM))
-        if protocol.diagnostics or protocol.timed:
-            episodes = 1
-        episodes = min(episodes, protocol.episodes - self._episodes)
+        count = int(np.clip(_CALL_SECONDS / (queue.episode_seconds * turns), 1, ROOM))
+        until = protocol.episodes
+        if protocol.diagnostics or protocol.timed:  # These need every lane between two episodes.
+            count, until = 1, len(self._pieces) + 1
+        count = min(count, protocol.episodes - self._episodes)
         began = time.perf_counter()
         (self._runs, records), _ = self._call["advance"](
-            self._runs, self._numbers, self._budgets, np.int32(episodes)
+            self._runs, self._numbers, self._budgets, np.int32(until), np.int32(count)
         )
-        piece = {name: self._host(values, slice(episodes)) for name, values in records.items()}
+        piece = {name: self._host(values, slice(count)) for name, values in records.items()}
         seconds = time.perf_counter() - began
-        # Pieces grow slowly, since episodes may lengthen fast.
-        queue.episode_seconds = max(seconds / (episodes * turns), queue.episode_seconds / 4)
+        # Pieces grow by steps, since episodes may lengthen fast.
+        queue.episode_seconds = max(seconds / (count * turns), queue.episode_seconds / 16)
         self._pieces.append(piece | self._extras(seconds, np.isnan(piece["steps"][:, 0])))
-        self._episodes += episodes
-        steps, diverged = self._host(self._runs.steps), self._host(self._runs.diverged)
-        spent = np.where(diverged, 1, steps / protocol.steps).min()
-        before, self.progress = self.progress, max(spent, self._episodes / protocol.episodes)
+        runs = self._runs
+        episodes, steps, diverged = map(self._host, (runs.episodes, runs.steps, runs.diverged))
+        self._episodes = int(episodes.min())
+        shares = np.maximum.reduce([episodes / protocol.episodes, steps / protocol.steps, diverged])
+        before, self.progress = self.progress, shares.min()
         return self.progress - before
 
     def _extras(self, seconds: float, unfinished: np.ndarray) -> dict[str, np.ndarray]:
@@ -173,6 +184,8 @@ class _Block:
         queue, (variables, *later) = self._queue, self._pieces
         for name in variables if later else ():
             variables[name] = np.concatenate([each[name] for each in self._pieces], 1)
+        if queue.program.patience:
+            variables = _close_gaps(variables)
         variables["diverged"] = self._host(self._runs.diverged)
         if self._protocol.keep_weights:
             variables["weights"] = self._host(self._call["weights"](self._runs, self._numbers))

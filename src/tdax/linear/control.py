@@ -65,6 +65,10 @@ class Controller(LinearAgent):
     def policy(self) -> Control:
         return cast(Control, self.learner.core)
 
+    @property
+    def ends_cheaply(self) -> bool:
+        return isinstance(self.learner, Control)  # A correction goes back over the episode.
+
     def bind(self, problem: Problem) -> Self:
         return self.replace(problem=problem, learner=_with_static_parts(self.learner, problem))
 

@@ -1,5 +1,6 @@
 """The agent that evaluates a finite MDP's target policy with a linear learner."""
 
+import functools
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +12,7 @@ from tdax.agent import Agent, Experience, Report
 from tdax.envs.finite import FiniteMDP, Table, choose, lookup
 from tdax.envs.problem import Problem
 from tdax.errors import InputError
-from tdax.lanes import Flag, keep
+from tdax.lanes import Flag, computed_once, keep
 from tdax.linear.average import Average
 from tdax.linear.features import Features
 from tdax.linear.learner import Learner, State, Transition
@@ -38,7 +39,8 @@ class LinearAgent(Agent):
         self, state: LinearState, seen: Experience, next_x: Features, rho: Any, active: Flag
     ) -> LinearState:
         next_x = next_x * jnp.where(seen.terminated, 0.0, 1.0)
-        t = Transition(state.x, seen.reward, next_x, rho)
+        next_x, reward, rho = jax.tree.map(computed_once, (next_x, seen.reward, rho))
+        t = Transition(state.x, reward, next_x, rho)
         return LinearState(
             self.learner.update_if(active, state.learner, t), keep(active, next_x, state.x)
         )
@@ -62,6 +64,10 @@ class Predictor(LinearAgent):
     @property
     def mdp(self) -> FiniteMDP:
         return self.problem.env
+
+    @property
+    def ends_cheaply(self) -> bool:
+        return True
 
     def bind(self, problem: Problem) -> Self:
         mdp, gamma = problem.env, self.learner.core.gamma
@@ -137,6 +143,7 @@ def _pad(table: Table, count: int) -> Table:
     return np.concatenate([table, np.zeros((*table.shape[:-1], count))], -1)
 
 
+@functools.lru_cache(maxsize=4)  # Each cell of a grid asks again.
 def _error_terms(mdp: FiniteMDP, gamma: float, differential: bool) -> dict[str, Any]:
     X, (moves, reward) = mdp.features, mdp.chain(mdp.target)
     if differential:
