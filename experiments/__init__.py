@@ -7,6 +7,14 @@ FIGURES = [
     *(f"grl-fig{number}" for number in (5, 6, 8, 9)),
 ]
 
+# Problems as a figure's title calls them.
+TITLES = {
+    "boyan-chain": "the Boyan chain",
+    "random-walk": "the random walk",
+    **{f"cartpole-{paper}": "CartPole" for paper in ("atdmc", "grl")},
+    **{f"mountain-car-{paper}": "Mountain Car" for paper in ("atdmc", "grl")},
+}
+
 # Verdicts come from seeds that no figure draws and no setting was tuned on.
 _PREDICTION = {"seeds": range(10_000, 11_000)}
 _LINEAR = {"seeds": range(10_000, 10_200)}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tdax.experiments import atdmc_fig4, atdmc_fig6, atdmc_fig7, atdmc_fig9
+from tdax.experiments import TITLES, atdmc_fig4, atdmc_fig6, atdmc_fig7, atdmc_fig9
 
 from tdax import Claim, Curves, Sensitivity, Study
 
@@ -18,7 +18,7 @@ def against_atdmc(name: str, env: str, learners: dict[str, str], **options: Any)
         env,
         in_three_forms(learners),
         name=name,
-        title=f"auto against ATDMC on {env}",
+        title=f"auto against ATDMC on {TITLES[env]}",
         claims=[
             Claim(
                 f"{label} + auto beats {label}{form} on {env}", f"{label} + auto", "<", label + form

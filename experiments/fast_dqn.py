@@ -1,5 +1,6 @@
 """fast-dqn against DQN, and where its gain comes from."""
 
+from tdax.experiments import TITLES
 from tdax.experiments.grl_claims import to_converge
 
 from tdax import GRL, Claim, FastDQN, Scoreboard, Study
@@ -34,7 +35,7 @@ studies = [
             f"{env}-grl",
             {"DQN": "dqn", "fast-dqn": "fast-dqn"},
             name=f"fast-dqn-{env}",
-            title=f"fast-dqn against DQN on {env}",
+            title=f"fast-dqn against DQN on {TITLES[env + '-grl']}",
             claims=[
                 Claim(
                     f"fast-dqn converges in fewer {cost}",
@@ -52,7 +53,7 @@ studies = [
             | {f"without {part}": agent for part, agent in WITHOUT.items()}
             | {f"with {part}": agent for part, agent in WITH.items()},
             name=f"ablation-{env}",
-            title=f"The parts of fast-dqn on {env}",
+            title=f"The parts of fast-dqn on {TITLES[env + '-grl']}",
             episodes=episodes,
             figure=Scoreboard(),
             claims=[
@@ -76,7 +77,7 @@ studies.append(
         "cartpole-grl",
         {"fast-dqn": "fast-dqn"} | {f"without {part}": WITHOUT[part] for part in SCHEDULES},
         name="ablation-schedules",
-        title="The schedules of fast-dqn on cartpole",
+        title="The schedules of fast-dqn on CartPole",
         episodes=60,
         figure=Scoreboard(),
         claims=[Claim(f"It helps to have {p}", "fast-dqn", "<", f"without {p}") for p in SCHEDULES],

@@ -1,5 +1,6 @@
 """The controls that GRL's paper lacks."""
 
+from tdax.experiments import TITLES
 from tdax.experiments.grl_claims import to_converge
 
 from tdax import Claim, Scoreboard, Study
@@ -19,7 +20,7 @@ def controls(env: str, start_episode: int, updates: int) -> Study:
             "True dynamics": "grl:source=dynamics",
         },
         name=f"grl-controls-{env}",
-        title=f"Controls for GRL on {env}",
+        title=f"Controls for GRL on {TITLES[env + '-grl']}",
         settings={"start_episode": start_episode},
         figure=Scoreboard(),
         claims=[

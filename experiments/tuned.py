@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tdax.experiments import TITLES
 from tdax.experiments.auto import in_three_forms
 
 from tdax import Claim, Curves, Scoreboard, Study
@@ -14,7 +15,7 @@ def tuned(
         env,
         in_three_forms(learners),
         name=name,
-        title=f"{env}, with {', '.join(tune)} tuned for each agent",
+        title=f"Each agent at its best settings on {TITLES[env]}",
         tune=tune,
         claims=[
             Claim(f"Tuned {label}{form} beats tuned {label} on {env}", label + form, "<", label)
