@@ -50,23 +50,25 @@ class _Queue:
         self.run_seconds, self.episode_seconds = math.inf, _CALL_SECONDS / 2
         self._taken, self._lock = 0, threading.Lock()
 
-    def take(self) -> np.ndarray:
+    def take(self, diagnostics: bool) -> np.ndarray:
         """The places of the next block. Slow runs go one at a time, to keep all cores busy."""
         with self._lock:
             left, lanes = len(self.seed) - self._taken, self.program.lanes
             count = min(1 + int(_BLOCK_SECONDS / self.run_seconds), -(-left // self._workers))
+            if diagnostics:  # Each episode takes a call, so the fewer blocks the better.
+                count = -(-len(self.seed) // self._workers)
             self._taken += (count := min(-(-count // lanes) * lanes, self.program.width, left))
             return np.arange(self._taken - count, self._taken)
 
 
-def _turns(queues: list[_Queue], timed: bool) -> Iterator[tuple[_Queue, np.ndarray]]:
+def _turns(queues: list[_Queue], protocol: Protocol) -> Iterator[tuple[_Queue, np.ndarray]]:
     """A worker's blocks. Timed runs go seed by seed, so a machine's drift falls on all alike."""
-    if timed:
+    if protocol.timed:
         runs = [(queue, np.array([at])) for queue in queues for at in range(len(queue.seed))]
         yield from sorted(runs, key=lambda run: run[0].seed[run[1][0]])
         return
     for queue in queues:
-        while len(places := queue.take()):
+        while len(places := queue.take(protocol.diagnostics)):
             yield queue, places
 
 
@@ -91,7 +93,7 @@ def train(
     def work(worker: int) -> None:
         with jax.enable_x64(x64):
             # Workers begin at different programs, so that they compile side by side.
-            for queue, places in _turns(queues[worker:] + queues[:worker], protocol.timed):
+            for queue, places in _turns(queues[worker:] + queues[:worker], protocol):
                 block = _Block(queue, places, protocol, devices[worker])
                 while block.progress < 1:
                     if stop.is_set():
