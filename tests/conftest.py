@@ -1,9 +1,12 @@
+import collections
 import os
 import tempfile
 
 import jax
 import pytest
 from hypothesis import settings
+
+from tdax.engine import plan
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -12,6 +15,18 @@ settings.load_profile("quick")
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _cache = tempfile.TemporaryDirectory()
     os.environ["XDG_CACHE_HOME"] = _cache.name
+
+
+_quickly_compiled = collections.deque(maxlen=64)
+
+
+@pytest.fixture(autouse=True)
+def compile_quickly(request, monkeypatch):
+    """Most tests spend their time in LLVM. The rest are marked, and run what users run."""
+    quick = request.node.get_closest_marker("optimised") is None
+    jax.config.update("jax_disable_most_optimizations", quick)
+    if quick:
+        monkeypatch.setattr(plan, "_recent", _quickly_compiled)
 
 
 @pytest.fixture

@@ -94,6 +94,7 @@ def test_n_step_returns_stop_at_episode_ends_and_inputs_are_standardised():
     np.testing.assert_allclose(state.extra["moments"], [seen.mean(0), seen.var(0)], atol=1e-6)
 
 
+@pytest.mark.optimised
 def test_dqn_learns_both_tasks_and_fast_dqn_learns_them_sooner():
     for env, episodes, most in (("cartpole-grl", 200, 45), ("mountain-car-grl", 70, 28)):
         dqn = tdax.compare(env, ["dqn"], seeds=6, episodes=episodes)

@@ -18,14 +18,14 @@ from tdax.engine import loop, scheduler
 from tdax.engine.program import Program
 from tdax.envs import catalog
 
-SMALL_GRL = "grl:start_episode=1,refit_steps=2,generated=8,width=8,gan_width=8,refit_batch=4"
+SMALL_GRL = "grl:start_episode=1,refit_steps=2,generated=8,depth=0,gan_width=8,refit_batch=4"
 CASES = [
     ("random-walk", "etd+atdmc"),
     ("boyan-chain", "lstd"),
     ("continuing-chain-cut", "gtd2+auto"),
     ("cartpole-atdmc", "sarsa+atdmc"),
     ("mountain-car-grl", "sarsa+auto"),
-    ("cartpole-grl", "fast-dqn:pool_size=20,target_period=3"),
+    ("cartpole-grl", "fast-dqn:pool_size=20,target_period=3,width=8,depth=1"),
     ("cartpole-grl", SMALL_GRL),
 ]
 
@@ -112,6 +112,29 @@ def test_every_agent_and_environment_has_stable_types(x64):
                 lambda key, e=env, a=agent: tdax.train(e, a, key, 2), jax.random.key(0)
             )
             assert out["weights"].dtype == (np.float64 if x64 else np.float32)
+
+
+@pytest.mark.parametrize("options", [{"episodes": 300}, {"steps": 3000}, {"diagnostics": True}])
+@pytest.mark.parametrize("env", ["random-walk", "continuing-chain-cut"])
+def test_lanes_that_begin_episodes_apart_record_the_same_runs(float64, env, options):
+    options = {"seeds": 5, "settings": {"alpha": [0.02, 9]}, "max_steps": 60} | options
+    kernel, lanes = (tdax.compare(env, ["td+atdmc"], lanes=n, **options) for n in (None, 7))
+    assert kernel.diverged.mean("seed").values.tolist() == [[0, 1]]
+    for name in kernel:
+        np.testing.assert_allclose(kernel[name], lanes[name], rtol=1e-6, atol=1e-9, err_msg=name)
+
+
+def test_a_lane_does_not_wait_for_a_longer_episode():
+    agent = bind(parse_agent("td")[0], tdax.make_problem("random-walk"))
+
+    def run(seed):
+        return loop.advance(agent, loop.start(agent, tdax.seed_key(seed)), 99, 10**6, 9, 9, 8)
+
+    runs, records = jax.jit(jax.vmap(run))(jnp.arange(20))
+    assert runs.episodes.min() < runs.episodes.max() == 9
+    assert np.isfinite(records["steps"]).sum(1).tolist() == runs.episodes.tolist()
+    # Each has played as long as the fastest, but for at most 7 steps after each episode.
+    assert np.ptp(np.nansum(records["steps"], 1) + runs.now.steps * (runs.now.status == 0)) <= 63
 
 
 def test_a_run_is_a_function_of_a_key():
@@ -242,6 +265,7 @@ def test_tuning_picks_on_its_own_seeds():
         study.replace(tune_seeds=range(5, 20)).run()
 
 
+@pytest.mark.optimised
 def test_several_devices_share_the_runs_and_importing_changes_no_setting():
     script = """
 import jax

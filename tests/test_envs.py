@@ -155,7 +155,9 @@ def test_every_gymnax_environment_works_or_is_refused_with_the_reason(name):
         with pytest.raises(tdax.InputError, match="continuous actions"):
             tdax.compare(name, ["dqn"], **options)
         return
-    assert tdax.compare(name, ["dqn:depth=0"], **options).episode_return.notnull().all()
+    study = tdax.Study(name, ["dqn:depth=0"], **options).prepare()
+    if "MinAtar" not in name or "Breakout" in name:  # The other games take long to compile.
+        assert study.run().episode_return.notnull().all()
     try:
         jax.eval_shape(lambda key: tdax.train(name, "sarsa", key, 1), jax.random.key(0))
     except tdax.InputError as error:

@@ -10,7 +10,7 @@ import tdax
 from tdax.deep.pool import Pool
 from tdax.deep.samples import Units
 
-TINY = {"refit_steps": 2, "refit_batch": 4, "gan_width": 8, "width": 8, "generated": 6}
+TINY = {"refit_steps": 2, "refit_batch": 4, "gan_width": 8, "depth": 0, "generated": 6}
 
 
 def toy_dynamics(obs, action):
@@ -50,6 +50,7 @@ def test_units_go_both_ways_and_a_constant_column_is_safe():
 
 
 @pytest.mark.parametrize("conditional", [True, False])
+@pytest.mark.optimised
 def test_samples_match_the_data_and_the_kl_term_lowers_their_dynamics_error(conditional):
     data, key = toy_data(), jax.random.key(0)
 
@@ -87,7 +88,7 @@ def test_l2_shrinks_both_networks():
 
 
 def test_generated_samples_reach_the_update_from_the_start_episode_and_not_before(float64):
-    agents = {"dqn": tdax.DQN(width=8), "grl": tdax.GRL(**TINY)}
+    agents = {"dqn": tdax.DQN(depth=0), "grl": tdax.GRL(**TINY)}
     runs = tdax.compare(
         "cartpole-grl",
         agents,
@@ -124,7 +125,9 @@ def test_coprime_periods_give_exact_counts():
 
 @pytest.mark.parametrize("source", ["rru", "model", "dynamics"])
 def test_the_control_sources(source):
-    agent = tdax.GRL(start_episode=1, source=source, epsilon=1, refit_steps=300, gan_width=32)
+    agent = tdax.GRL(
+        start_episode=1, source=source, epsilon=1, refit_steps=300, gan_width=32
+    ).replace(depth=0)
     agent, state = finish(agent, tdax.make_problem("cartpole-grl"), 6)
     report = jax.jit(agent.diagnose)(state, jax.random.key(0))
     assert report["dynamics_error"] < (1e-4 if source == "dynamics" else 0.2)

@@ -12,6 +12,7 @@ from tdax.agents import bind, parse_agent
 from tdax.engine import kernel
 from tdax.engine.program import Program
 
+pytestmark = pytest.mark.optimised
 CPU = jax.devices("cpu")[0]
 
 

@@ -6,6 +6,8 @@ import pytest
 import tdax
 from tdax.envs.chains import continuing_chain
 
+pytestmark = pytest.mark.optimised
+
 # Plain and accelerated, at episodes 1, 10 and 100, and the mean of all.
 BOYAN = {
     "td": [[12.258, 0.975, 0.780, 1.207], [9.472, 0.888, 0.891, 1.082]],

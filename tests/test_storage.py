@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 import xarray as xr
@@ -16,12 +17,16 @@ from support import command, run_command
 import tdax
 from tdax.engine import scheduler
 
+pytestmark = pytest.mark.optimised
 STORED = Path(__file__).parent / "format-1"
-LONG = ("compare", "cartpole-atdmc", "sarsa", "--seeds", 500)
+LONG = ("compare", "cartpole-atdmc", "sarsa", "--seeds", 150)
+INTERRUPTIBLE = """
+import signal, tdax.cli, tdax.engine.scheduler
 # A shell that runs the tests in the background leaves Ctrl-C ignored.
-INTERRUPTIBLE = (
-    "import signal as s, tdax.cli; s.signal(s.SIGINT, s.default_int_handler); tdax.cli.main()"
-)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+tdax.engine.scheduler._STORE_SECONDS = 0.05
+tdax.cli.main()
+"""
 
 
 @pytest.fixture
@@ -140,6 +145,7 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, trained):
     xr.testing.assert_identical(resumed, compare(None, seeds=6))
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="there all runs finish together")
 def test_a_stopped_command_goes_on_to_the_unbroken_result(tmp_path, trained):
     for count, (stop, status) in enumerate([(signal.SIGINT, 130), (signal.SIGKILL, -9)]):
         arguments = [sys.executable, "-c", INTERRUPTIBLE, *map(str, LONG), "--out", tmp_path]
@@ -150,9 +156,9 @@ def test_a_stopped_command_goes_on_to_the_unbroken_result(tmp_path, trained):
         process.send_signal(stop)
         assert "Traceback" not in process.communicate()[1]
         assert process.returncode == status, count
-    resumed = tdax.compare("cartpole-atdmc", ["sarsa"], seeds=500, out=tmp_path)
-    assert 0 < trained[0] < 500
-    xr.testing.assert_identical(resumed, tdax.compare("cartpole-atdmc", ["sarsa"], seeds=500))
+    resumed = tdax.compare("cartpole-atdmc", ["sarsa"], seeds=150, out=tmp_path)
+    assert 0 < trained[0] < 150
+    xr.testing.assert_identical(resumed, tdax.compare("cartpole-atdmc", ["sarsa"], seeds=150))
     assert not list(tmp_path.glob(".parts/*.npz"))
 
 
