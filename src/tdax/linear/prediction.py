@@ -39,10 +39,11 @@ class LinearAgent(Agent):
         self, state: LinearState, seen: Experience, next_x: Features, rho: Any, active: Flag
     ) -> LinearState:
         next_x = next_x * jnp.where(seen.terminated, 0.0, 1.0)
-        next_x, reward, rho = jax.tree.map(computed_once, (next_x, seen.reward, rho))
-        t = Transition(state.x, reward, next_x, rho)
+        t = Transition(state.x, seen.reward, next_x, rho)
+        if self.dense:
+            t = Transition(t.x, *map(computed_once, t[1:]))
         return LinearState(
-            self.learner.update_if(active, state.learner, t), keep(active, next_x, state.x)
+            self.learner.update_if(active, state.learner, t), keep(active, t.next_x, state.x)
         )
 
     def end(self, state: LinearState, episodes: jax.Array, key: jax.Array) -> tuple[Any, Report]:
