@@ -3,8 +3,7 @@
 import sys
 
 import jax
-from breadth import SEEDS, heading
-from measure import ACCELERATOR, Peer, Tdax, case, in_turn
+from measure import ACCELERATOR, SEEDS, Peer, Tdax, case, heading, in_turn
 
 WORK = [
     ("CartPole-v1", "dqn", "steps", 10_000),

@@ -1,10 +1,9 @@
 """Every figure, and every agent from Python and from the command line."""
 
 import numpy as np
-from measure import Tdax, case, command_seconds, in_turn
+from measure import SEEDS, Tdax, case, command_seconds, heading, in_turn
 from tdax.experiments import FIGURES
 
-SEEDS = 1, 10, 100, 1000
 RULES = "td gtd gtd2 tdc tdrc htd etd true-online-td lstd mc td+atdmc td+eq24 td+auto"
 GRL = "grl:start_episode=1"
 # A problem, its agents and the episodes in a run.
@@ -31,10 +30,6 @@ def commands(cores, peers):
     for line, note in lines:
         seconds = command_seconds(*line.split())
         yield {"table": "Commands", "Command": f"`tdax {line}`{note}", "Time": f"{seconds:.1f} s"}
-
-
-def heading(seeds):
-    return f"{seeds:,} seeds" if seeds > 1 else "1 seed"
 
 
 @case(2)

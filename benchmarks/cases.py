@@ -130,7 +130,7 @@ def numba(cores, peers):
 def correction(cores, peers):
     for env, (agent, size) in LINEAR.items():
         sides = Tdax(env, f"{agent}+atdmc", **size), Tdax(env, agent, **size)
-        yield slowdown(f"A step of {agent}+atdmc, {env}", f"{agent} alone", *sides, rounds=11)
+        yield slowdown(f"A step of {agent}+atdmc, {env}", f"{agent} alone", *sides, rounds=41)
 
 
 @case(2)
@@ -156,7 +156,7 @@ def scaling(cores, peers):
     for work, side, rounds in (
         ("DQN from Python", Tdax("CartPole-v1", "dqn", **DQN), 11),
         ("Sarsa from Python", Tdax("cartpole-atdmc", "sarsa+atdmc", seeds=100, episodes=400), 11),
-        ("Boyan chain from Python", Tdax("boyan-chain", "td+atdmc", seeds=30_000), 11),
+        ("Boyan chain from Python", Tdax("boyan-chain", "td+atdmc", seeds=30_000), 41),
         ("DQN, 150 seeds, whole command", command, 3),
     ):
         two, one = in_turn(pinned(2, side), pinned(1, side), rounds=rounds)

@@ -12,6 +12,7 @@ import numpy as np
 import tdax
 
 ROUNDS = 3
+SEEDS = 1, 10, 100, 1000
 CASES = {}
 ACCELERATOR = None  # In place of a count of cores: all of them, and any GPU.
 
@@ -24,6 +25,10 @@ def case(*cores, peers=False):
         return function
 
     return register
+
+
+def heading(seeds):
+    return f"{seeds:,} seeds" if seeds > 1 else "1 seed"
 
 
 class Tdax:

@@ -1,6 +1,7 @@
 """Runs the benchmarks and writes their tables and a plot of throughput against seeds."""
 
 import argparse
+import importlib
 import json
 import os
 import platform
@@ -10,13 +11,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-import accelerator  # noqa: F401 (these two register their benchmarks)
-import cases  # noqa: F401
 import jax
 import matplotlib.pyplot as plt
 import pandas as pd
-from breadth import SEEDS, heading
-from measure import ACCELERATOR, CASES
+from measure import ACCELERATOR, CASES, SEEDS, heading
+
+for module in ("cases", "breadth", "accelerator"):  # Each registers its benchmarks, in this order.
+    importlib.import_module(module)
 
 
 def rows_of(name, count, peers):

@@ -20,6 +20,7 @@ from tdax.engine.program import ROOM, Program, disk_cache
 # Ctrl-C cannot stop a compiled loop, so each call is kept short.
 _CALL_SECONDS = 0.5
 _BLOCK_SECONDS = 0.1
+_LEAST_SECONDS = 0.01  # A shorter block spends much of its time on the call.
 _STORE_SECONDS = 1.0
 
 
@@ -33,7 +34,7 @@ def worker_devices(timed: bool = False) -> list[Any]:
     process = psutil.Process()
     cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
     # Each call wakes a thread of XLA's, often on a busy core. Spare workers fill the idle one.
-    workers = (cores or 1) * 3 // 2
+    workers = 2 * cores if cores and cores > 1 else 1
     return list(itertools.islice(itertools.cycle(devices), max(workers, len(devices))))
 
 
@@ -55,6 +56,7 @@ class _Queue:
         with self._lock:
             left, lanes = len(self.seed) - self._taken, self.program.lanes
             count = min(1 + int(_BLOCK_SECONDS / self.run_seconds), -(-left // self._workers))
+            count = max(count, int(_LEAST_SECONDS / self.run_seconds))
             if diagnostics:  # Each episode takes a call, so the fewer blocks the better.
                 count = -(-len(self.seed) // self._workers)
             self._taken += (count := min(-(-count // lanes) * lanes, self.program.width, left))
