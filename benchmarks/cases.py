@@ -154,8 +154,8 @@ def scaling(cores, peers):
 
     command_seconds("compare", "CartPole-v1", "dqn", "--seeds", 1, "--steps", 1)
     for work, side, rounds in (
-        ("DQN from Python", Tdax("CartPole-v1", "dqn", **DQN), 11),
-        ("Sarsa from Python", Tdax("cartpole-atdmc", "sarsa+atdmc", seeds=100, episodes=400), 11),
+        ("DQN from Python", Tdax("CartPole-v1", "dqn", **DQN), 41),
+        ("Sarsa from Python", Tdax("cartpole-atdmc", "sarsa+atdmc", seeds=100, episodes=400), 41),
         ("Boyan chain from Python", Tdax("boyan-chain", "td+atdmc", seeds=30_000), 41),
         ("DQN, 150 seeds, whole command", command, 3),
     ):
