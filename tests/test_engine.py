@@ -215,6 +215,14 @@ def test_a_grid_compiles_once_and_an_agent_without_the_setting_trains_once():
     np.testing.assert_array_equal(runs.rmse[2, 0], runs.rmse[1, 2])
 
 
+def test_an_mdp_that_is_edited_between_studies_is_solved_again():
+    mdp = corridor(3)
+    first = tdax.compare(mdp, ["td"], seeds=1, episodes=2).rmse
+    mdp.rewards = 2 * mdp.rewards
+    second = tdax.compare(mdp, ["td"], seeds=1, episodes=2).rmse
+    np.testing.assert_allclose(second, 2 * first, rtol=1e-5)
+
+
 def test_schedules_count_environment_steps():
     agents = {"td": tdax.TD(alpha=optax.piecewise_constant_schedule(0.5, {6: 0.0}))}
     rmse = tdax.compare(corridor(3), agents, seeds=1, episodes=4).rmse.values.ravel()

@@ -154,8 +154,8 @@ class _Block:
     def advance(self) -> float:
         """Plays a piece of the runs, and gives the share of the block that it was."""
         queue, protocol = self._queue, self._protocol
-        turns = -(-len(self._places) // queue.program.lanes)
-        count = int(np.clip(_CALL_SECONDS / (queue.episode_seconds * turns), 1, ROOM))
+        turns, pace = -(-len(self._places) // queue.program.lanes), queue.episode_seconds
+        count = int(np.clip(_CALL_SECONDS / (pace * turns), 1, ROOM))
         until = protocol.episodes
         if protocol.diagnostics or protocol.timed:  # These need every lane between two episodes.
             count, until = 1, len(self._pieces) + 1
@@ -166,8 +166,8 @@ class _Block:
         )
         piece = {name: self._host(values, slice(count)) for name, values in records.items()}
         seconds = time.perf_counter() - began
-        # Pieces grow by steps, since episodes may lengthen fast.
-        queue.episode_seconds = max(seconds / (count * turns), queue.episode_seconds / 16)
+        # A piece grows at most 16-fold, since episodes may become much slower.
+        queue.episode_seconds = max(seconds / (count * turns), pace / 16)
         self._pieces.append(piece | self._extras(seconds, np.isnan(piece["steps"][:, 0])))
         runs = self._runs
         episodes, steps, diverged = map(self._host, (runs.episodes, runs.steps, runs.diverged))

@@ -79,7 +79,7 @@ class Predictor(LinearAgent):
             )
         if not isinstance(gamma, Real):
             raise InputError("gamma sets the exact values, so in prediction it cannot be traced")
-        errors = _error_terms(mdp, float(gamma), isinstance(self.learner, Average))
+        errors = _error_terms(problem, float(gamma), isinstance(self.learner, Average))
         # Vector instructions span runs if those have few features and keep in step, else features.
         d = mdp.features.shape[1]
         lanes = _VECTOR if d <= _FEW and mdp.length_spread() < 0.25 else 1
@@ -145,7 +145,8 @@ def _pad(table: Table, count: int) -> Table:
 
 
 @functools.lru_cache(maxsize=4)  # Each cell of a grid asks again.
-def _error_terms(mdp: FiniteMDP, gamma: float, differential: bool) -> dict[str, Any]:
+def _error_terms(problem: Problem, gamma: float, differential: bool) -> dict[str, Any]:
+    mdp: FiniteMDP = problem.env
     X, (moves, reward) = mdp.features, mdp.chain(mdp.target)
     if differential:
         if gamma != 1:
