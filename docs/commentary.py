@@ -16,7 +16,7 @@ Rows that start with "Tuned" or "Control" are our own questions, not the papers'
     "extensions": """
 # Results beyond the papers
 
-`make extensions` runs these studies of [the added methods](extensions.md), in about 15 minutes on
+`make extensions` runs these studies of [the added methods](extensions.md), in about 20 minutes on
 two cores. [The replication](replication.md#tuned-boyan) sets `auto` against fully tuned learners.
 """,
 }
