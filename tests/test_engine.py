@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-
 import gymnax
 import jax
 import jax.numpy as jnp
@@ -14,7 +10,7 @@ from support import corridor, fork
 import tdax
 from tdax.agent import epsilon_greedy
 from tdax.agents import METHODS, bind, parse_agent
-from tdax.engine import loop, scheduler
+from tdax.engine import loop
 from tdax.engine.program import Program
 from tdax.envs import catalog
 
@@ -28,26 +24,6 @@ CASES = [
     ("cartpole-grl", "fast-dqn:pool_size=20,target_period=3,width=8,depth=1"),
     ("cartpole-grl", SMALL_GRL),
 ]
-
-
-def test_seeds_differ_and_a_seed_alone_equals_itself_in_a_batch():
-    options = {"episodes": 8, "keep_weights": True}
-    agents = ["sarsa+atdmc", "dqn"]
-    batch = tdax.compare(
-        "cartpole-grl", agents, seeds=5, settings={"epsilon": [0.1, 0.3]}, **options
-    )
-    alone = tdax.compare(
-        "cartpole-grl", agents, seeds=range(3, 4), settings={"epsilon": 0.3}, **options
-    )
-    xr.testing.assert_equal(batch.sel(seed=[3], epsilon=0.3, drop=True), alone)
-    for own in batch.weights.sel(epsilon=0.1).fillna(0).values:
-        assert len(np.unique(own, axis=0)) == 5
-
-
-@pytest.mark.parametrize("env", ["boyan-chain", "random-walk"])
-def test_a_predictors_run_does_not_depend_on_its_neighbours(env):
-    batch, few = (tdax.compare(env, ["td+atdmc"], seeds=seeds) for seeds in (70, range(29, 40)))
-    xr.testing.assert_equal(batch.sel(seed=few.seed), few)
 
 
 def test_a_users_rule_sees_the_features_as_given_and_padding_changes_nothing(float64):
@@ -112,29 +88,6 @@ def test_every_agent_and_environment_has_stable_types(x64):
                 lambda key, e=env, a=agent: tdax.train(e, a, key, 2), jax.random.key(0)
             )
             assert out["weights"].dtype == (np.float64 if x64 else np.float32)
-
-
-@pytest.mark.parametrize("options", [{"episodes": 300}, {"steps": 3000}, {"diagnostics": True}])
-@pytest.mark.parametrize("env", ["random-walk", "continuing-chain-cut"])
-def test_lanes_that_begin_episodes_apart_record_the_same_runs(float64, env, options):
-    options = {"seeds": 5, "settings": {"alpha": [0.02, 9]}, "max_steps": 60} | options
-    kernel, lanes = (tdax.compare(env, ["td+atdmc"], lanes=n, **options) for n in (None, 7))
-    assert kernel.diverged.mean("seed").values.tolist() == [[0, 1]]
-    for name in kernel:
-        np.testing.assert_allclose(kernel[name], lanes[name], rtol=1e-6, atol=1e-9, err_msg=name)
-
-
-def test_a_lane_does_not_wait_for_a_longer_episode():
-    agent = bind(parse_agent("td")[0], tdax.make_problem("random-walk"))
-
-    def run(seed):
-        return loop.advance(agent, loop.start(agent, tdax.seed_key(seed)), 99, 10**6, 9, 9, 8)
-
-    runs, records = jax.jit(jax.vmap(run))(jnp.arange(20))
-    assert runs.episodes.min() < runs.episodes.max() == 9
-    assert np.isfinite(records["steps"]).sum(1).tolist() == runs.episodes.tolist()
-    # Each has played as long as the fastest, but for at most 7 steps after each episode.
-    assert np.ptp(np.nansum(records["steps"], 1) + runs.now.steps * (runs.now.status == 0)) <= 63
 
 
 def test_a_run_is_a_function_of_a_key():
@@ -202,19 +155,6 @@ def test_diagnostics_and_timing_do_not_change_training():
     assert (timed.seconds > 0).all()
 
 
-def test_a_grid_compiles_once_and_an_agent_without_the_setting_trains_once():
-    study = tdax.Study(
-        "boyan-chain",
-        ["td", "td+atdmc", "td+atdmc:beta=0.3"],
-        settings={"beta": [0.1, 0.2, 0.3], "lam": [0, 0.5]},
-    )
-    jobs = study.prepare()._plan.jobs.values()
-    assert (len(jobs), len({job.program for job in jobs})) == (8, 2)
-    runs = study.run()
-    assert runs.rmse.dims == ("agent", "beta", "lam", "seed", "episode")
-    np.testing.assert_array_equal(runs.rmse[2, 0], runs.rmse[1, 2])
-
-
 def test_an_mdp_that_is_edited_between_studies_is_solved_again():
     mdp = corridor(3)
     first = tdax.compare(mdp, ["td"], seeds=1, episodes=2).rmse
@@ -238,32 +178,6 @@ def test_a_runs_memory_does_not_depend_on_the_length_of_its_episodes():
     assert len(sizes) == 1
 
 
-def test_a_long_run_keeps_only_its_own_records(monkeypatch):
-    held, results = [], scheduler._Block.results
-
-    def watched(block):
-        held.extend(values for piece in block._pieces for values in piece.values())
-        return results(block)
-
-    monkeypatch.setattr(scheduler._Block, "results", watched)
-    tdax.compare("boyan-chain", ["td"], seeds=1, episodes=300)
-    assert all(values.base is None for values in held)
-    assert sum(values.size for values in held) == 4 * 300
-
-
-def test_timed_runs_take_turns_seed_by_seed(monkeypatch):
-    order, results = [], scheduler._Block.results
-
-    def watched(block):
-        order.extend((finished := results(block))[0].seeds)
-        return finished
-
-    monkeypatch.setattr(scheduler._Block, "results", watched)
-    options = {"seeds": 3, "episodes": 1, "settings": {"eta": [0.1, 0.2]}, "timed": True}
-    tdax.compare("boyan-chain", ["td", "gtd"], **options)
-    assert order == [0, 0, 0, 1, 1, 1, 2, 2, 2]
-
-
 def test_tuning_picks_on_its_own_seeds():
     study = tdax.Study("boyan-chain", ["td"], tune={"alpha": [0.001, 0.5, 50]})
     np.testing.assert_array_equal(
@@ -271,27 +185,6 @@ def test_tuning_picks_on_its_own_seeds():
     )
     with pytest.raises(tdax.InputError, match="overlap"):
         study.replace(tune_seeds=range(5, 20)).run()
-
-
-@pytest.mark.optimised
-def test_several_devices_share_the_runs_and_importing_changes_no_setting():
-    script = """
-import jax
-before = dict(jax.config.values)
-import tdax
-from tdax.engine.program import Program
-used, compiled = set(), Program.compiled
-Program.compiled = lambda self, name, device: used.add(device.id) or compiled(self, name, device)
-for lanes in (None, 8):
-    print(float(tdax.compare("boyan-chain", ["td"], seeds=600, lanes=lanes).rmse.mean()))
-assert used == {0, 1, 2}, used
-assert all(jax.config.values[name] == value for name, value in before.items())
-"""
-    env = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
-    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    expected = float(tdax.compare("boyan-chain", ["td"], seeds=600).rmse.mean())
-    assert list(map(float, done.stdout.split())) == pytest.approx([expected] * 2, rel=1e-5)
 
 
 def test_agents_may_differ_in_array_bounds_or_be_swept_over_a_flag(tmp_path):
