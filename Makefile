@@ -11,7 +11,7 @@ OWN_UV := $(filter-out uv,$(UV))
 VENV = $(UV) venv -q --allow-existing $(@D)
 INSTALL = $(UV) pip install -q --python $(@D)
 
-.PHONY: help figures $(FIGURES) replication extensions test lint wheel-check bench gpu-check \
+.PHONY: help figures $(FIGURES) replication extensions test test-all lint wheel-check bench gpu-check \
 	jax-check docs lock
 
 help: ## List the targets
@@ -32,7 +32,10 @@ replication extensions: $(READY)
 replication: ## Test every claim of both papers and rewrite docs/replication.md
 extensions: ## Test the methods that go beyond the papers and rewrite their results page
 
-test: $(READY) ## Run the tests
+test: $(READY) ## Run the tests, in about five minutes
+	$(BIN)/pytest -n auto --dist worksteal -m "not slow"
+
+test-all: $(READY) ## Run the tests with their slow cases too
 	$(BIN)/pytest -n auto --dist worksteal
 
 lint: $(READY) ## Check style, types and the direction of imports

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from measure import ROUNDS, Peer, Tdax, case, command_seconds, in_turn
 
 import tdax
-from tdax.engine.folder import Folder
+from tdax.study.folder import Folder
 
 DQN = {"seeds": 10, "steps": 10_000}
 

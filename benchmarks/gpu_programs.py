@@ -9,8 +9,10 @@ import plain_dqn
 from jax.experimental import topologies
 
 import tdax
-from tdax.agents import bind, parse_agent
-from tdax.engine.program import STRIDE, Program
+from tdax.agents.registry import bind, parse_agent
+from tdax.run.layout import STRIDE, Layout
+from tdax.run.program import Program
+from tdax.run.protocol import Recording
 
 SEEDS = 100
 WORK = [
@@ -49,10 +51,13 @@ def main():
     (gpu,) = topologies.get_topology_desc("", "cuda", target_config=card, topology="1x1x1").devices
     rows = []
     for env, agent in WORK:
-        program = Program(bind(parse_agent(agent)[0], tdax.make_problem(env)), True, SEEDS)
+        bound = bind(parse_agent(agent)[0], tdax.make_problem(env))
+        program = Program(bound, Layout(SEEDS, batched=True), Recording())
         program.compiled("start", gpu)
         row = counts(program.compiled("advance", gpu), STRIDE)
-        assert not (program.apart and row[READS]), f"the host reads a condition of {agent} on {env}"
+        assert program.executor.wait or not row[READS], (
+            f"the host reads a condition of {agent} on {env}"
+        )
         rows.append({"Agent": agent, "Problem": env} | row)
     seeds = jax.ShapeDtypeStruct(
         (SEEDS,), "int32", sharding=jax.sharding.make_single_device_sharding(gpu)

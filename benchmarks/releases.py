@@ -1,4 +1,4 @@
-"""Times tdax under another Python's JAX against this one's: `releases.py PYTHON`."""
+"""Times the tdax and JAX of another Python against this one's: `releases.py PYTHON`."""
 
 import json
 import subprocess
@@ -8,11 +8,19 @@ from measure import Tdax, in_turn
 
 WORK = [
     ("boyan-chain", "td+atdmc", {"seeds": 10_000}),
+    ("boyan-chain", "td", {"seeds": 10_000}),
     ("random-walk", "td+atdmc", {"seeds": 2000}),
+    ("random-walk", "td", {"seeds": 2000}),
+    ("random-walk", "td", {"seeds": 1}),
+    ("mountain-car-atdmc", "sarsa+atdmc", {"seeds": 100}),
     ("mountain-car-atdmc", "sarsa", {"seeds": 100}),
-    ("cartpole-atdmc", "sarsa+atdmc", {"seeds": 50, "episodes": 400}),
-    ("CartPole-v1", "dqn", {"seeds": 4, "steps": 10_000}),
-    ("cartpole-grl", "grl", {"seeds": 2, "episodes": 25}),
+    ("cartpole-atdmc", "sarsa+atdmc", {"seeds": 30, "episodes": 400}),
+    ("cartpole-atdmc", "sarsa", {"seeds": 30, "episodes": 400}),
+    ("CartPole-v1", "dqn", {"seeds": 4, "steps": 5000}),
+    ("CartPole-v1", "dqn:pool_size=100000", {"seeds": 4, "steps": 5000}),
+    ("CartPole-v1", "fast-dqn", {"seeds": 4, "steps": 4000}),
+    ("Breakout-MinAtar", "dqn", {"seeds": 4, "steps": 600}),
+    ("cartpole-grl", "grl", {"seeds": 2, "episodes": 20}),
 ]
 
 
@@ -36,12 +44,10 @@ def side(process, row):
 
 def main(other):
     pythons, pipes = (sys.executable, other), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    version = "import importlib.metadata as m; print(m.version('jax'), end='')"
-    ours, theirs = (subprocess.check_output([p, "-c", version], text=True) for p in pythons)
     processes = [subprocess.Popen([python, __file__], text=True, **pipes) for python in pythons]
-    for row, (env, agent, _) in enumerate(WORK):
-        a, b = in_turn(*(side(process, row) for process in processes), rounds=7)
-        print(f"{agent}, {env}: jax {theirs} takes {a['rate'] / b['rate']:.2f}x the time of {ours}")
+    for row, (env, agent, size) in enumerate(WORK):
+        a, b = in_turn(*(side(process, row) for process in processes), rounds=11)
+        print(f"{agent}, {env}, {size}: the other takes {a['rate'] / b['rate']:.2f}x the time")
     for process in processes:
         process.communicate()
 

@@ -19,6 +19,8 @@ from measure import ACCELERATOR, CASES, SEEDS, heading
 for module in ("cases", "breadth", "accelerator"):  # Each registers its benchmarks, in this order.
     importlib.import_module(module)
 
+SHOWN = "dqn", "plain", "mushroom", "numba", "breadth", "accelerator"  # In docs/benchmarks.md.
+
 
 def rows_of(name, count, peers):
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))
@@ -59,7 +61,7 @@ def draw(rows, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", help=f"some of: {' '.join(CASES)}")
+    parser.add_argument("only", nargs="*", help=f"all, or some of: {' '.join(CASES)}")
     parser.add_argument("--peers", default="", help="the Python of the peers' environment")
     parser.add_argument("--out", type=Path, default=Path("results/bench"))
     parser.add_argument("--child", help=argparse.SUPPRESS)
@@ -73,7 +75,7 @@ def main():
     probe = [options.peers, "-c", "import mushroom_rl, numba, rejax"]
     has_peers = shutil.which(options.peers) and not subprocess.run(probe, check=False).returncode
     options.out.mkdir(parents=True, exist_ok=True)
-    for name in options.only or CASES:
+    for name in CASES if options.only == ["all"] else options.only or SHOWN:
         _, counts, needs_peers = CASES[name]
         if needs_peers and not has_peers:
             print(f"{name}: skipped, since the peers are not installed")
@@ -86,7 +88,7 @@ def main():
     rows = [row for path in stored if path.exists() for row in json.loads(path.read_text())]
     machine = f"{platform.machine()}, Python {platform.python_version()}, jax {jax.__version__}."
     (options.out / "tables.md").write_text(f"{machine}\n\n{tables(rows)}")
-    if rates := [row for row in rows if row["table"] == "Steps a second from Python"]:
+    if rates := [row for row in rows if row["table"] == "Steps a second"]:
         draw(rates, options.out / "throughput.png")
 
 

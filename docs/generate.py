@@ -15,7 +15,7 @@ from tdax.analysis import style
 from tdax.analysis.curves import grid_of
 from tdax.analysis.report import Analysis
 from tdax.analysis.statistics import holm
-from tdax.terminal import verdict_texts, with_interval
+from tdax.cli.terminal import verdict_texts, with_interval
 
 DOCS = Path(__file__).parent
 PAGES = {"replication": "replication.md", "extensions": "extension-results.md"}

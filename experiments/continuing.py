@@ -15,6 +15,7 @@ def continuing(name: str, env: str, title: str, wrapper: str = "") -> Study:
         title=title,
         seeds=100,
         steps=30_000,
+        every=300,
         figure=Curves("rmse", log=True),
         claims=[
             Claim(

@@ -3,15 +3,8 @@
 from tdax.experiments import TITLES
 from tdax.experiments.grl_claims import to_converge
 
-from tdax import GRL, Claim, FastDQN, Scoreboard, Study
+from tdax import Claim, Scoreboard, Study
 
-
-class FastGRL(GRL, FastDQN):
-    """fast-dqn with generated replay on top."""
-
-
-# GRL's fields come first, so fast-dqn's defaults are passed by hand.
-FAST = FastDQN().settings()
 WITHOUT = {
     "scaled inputs": "fast-dqn:input_scale=0",
     "layer norm": "fast-dqn:layer_norm=false",
@@ -23,8 +16,8 @@ WITHOUT = {
     "an annealed rate": "fast-dqn:anneal=0,learning_rate=0.001",
 }
 WITH = {
-    "the R-RU as a model": FastGRL(**FAST, source="model", start_episode=1),
-    "generated replay": FastGRL(**FAST, start_episode=1),
+    "the R-RU as a model": "fast-dqn+generated:source=model,start_episode=1",
+    "generated replay": "fast-dqn+generated:start_episode=1",
 }
 
 studies = [

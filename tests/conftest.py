@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from tdax import cli
-from tdax.engine import plan, scheduler
+from tdax.study import programs, scheduler
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=100)
@@ -29,7 +29,7 @@ def compile_quickly(request, monkeypatch):
     quick = request.node.get_closest_marker("optimised") is None
     jax.config.update("jax_disable_most_optimizations", quick)
     if quick:
-        monkeypatch.setattr(plan, "_recent", _quickly_compiled)
+        monkeypatch.setattr(programs, "_recent", _quickly_compiled)
 
 
 @pytest.fixture

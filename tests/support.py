@@ -7,10 +7,14 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 import xarray as xr
 from gymnax.environments import environment, spaces
 
 import tdax
+from tdax.agents.registry import bind, parse_agent
+from tdax.run.executor import Executor, Stop
+from tdax.run.loop import Loop
 
 
 def sparse(x):
@@ -118,3 +122,60 @@ def run_command(*arguments, **options):
     return subprocess.run(
         command(*arguments), capture_output=True, text=True, timeout=240, **options
     )
+
+
+def finish(agent, problem, episodes):
+    """The bound agent, and its state after that many episodes of seed 0."""
+    loop = Loop(bind(parse_agent(agent)[0], problem))
+
+    @jax.jit
+    def state():
+        stop = Stop(10**6, episodes, 10**6)
+        return Executor().advance(loop, loop.start(tdax.seed_key(0)), stop, episodes)[0].state
+
+    return loop.agent, state()
+
+
+def program_of(env, agent, **options):
+    (job,) = tdax.Study(env, [agent], **options).prepare()._plan.jobs.values()
+    return job.program
+
+
+class Tabular(tdax.Agent):
+    """A user's agent, with every optional method and a key in its state."""
+
+    alpha: float = 0.5
+
+    def init(self, key):
+        q = jnp.zeros((len(self.problem.env.features), self.problem.num_actions))
+        return {"q": q, "starts": 0, "key": key}
+
+    def start_episode(self, state, obs, key):
+        return state | {"starts": state["starts"] + 1, "key": key}
+
+    def act(self, state, obs, key):
+        noise = jax.random.normal(key, state["q"][obs].shape)
+        return state, jnp.argmax(state["q"][obs] + noise + jax.random.normal(state["key"]) * noise)
+
+    def update(self, state, step, key):
+        q, at = state["q"], (step.obs, step.action)
+        error = step.reward + 0.9 * ~step.terminated * q[step.next_obs].max() - q[at]
+        q = q.at[at].add(self.alpha * jax.random.uniform(key) * error)
+        return state | {"q": q}, {"td_error": abs(error), "value": q.max()}
+
+    def end_episode(self, state, key):
+        return state | {"q": state["q"] * jax.random.uniform(key, minval=0.9)}
+
+    def weights(self, state):
+        return state["q"]
+
+    def values(self, weights, obs):
+        return weights[obs]
+
+    def measure(self, state):
+        return {"starts": state["starts"], "largest": abs(state["q"]).max()}
+
+
+def slow(*values):
+    """A case of a parametrised test that only `make test-all` runs."""
+    return pytest.param(*values, marks=pytest.mark.slow)

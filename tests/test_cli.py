@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import tdax
-from tdax import experiments, finding
+from tdax import experiments
+from tdax.cli import study_files
 
 STUDY = "import tdax\nstudy = tdax.Study('boyan-chain', {'é': 'td', 'b': 'gtd'}, episodes=3, claims=[tdax.Claim('x', 'é', '<', 'b')])\n"
 
@@ -112,6 +113,12 @@ def test_an_error_in_a_study_file_is_one_line(call, tmp_path, source, message):
         ("compare boyan-chain td --seeds many", "--seeds takes"),
         ("compare boyan-chain td --episodes 0", "episodes must be"),
         ("compare boyan-chain td --episodes 1.5", "--episodes"),
+        ("compare boyan-chain td --every 0", "every must be"),
+        ("compare boyan-chain td --steps 5 --every 6", "never reaches"),
+        ("compare boyan-chain td --steps 1000000000 --every 1 --seeds 99", "GB of memory"),
+        ("compare boyan-chain sarsa --evaluate 5", "give every"),
+        ("compare boyan-chain td --every 5 --evaluate 5", "no policy"),
+        ("compare boyan-chain td+generated", "wraps a network agent"),
         ("compare boyan-chain td --max-steps -1", "max_steps must be"),
         ("compare boyan-chain td --seeds 1000000000", "GB of memory"),
         ("compare CartPole-v1 dqn:pool_size=1000000000", "GB of memory"),
@@ -140,5 +147,5 @@ def test_bad_input_gets_one_line_and_writes_nothing(call, tmp_path, line, messag
 
 def test_every_built_in_study_is_in_a_group():
     grouped = {name for group in experiments.GROUPS.values() for name in group}
-    assert grouped == finding.built_in().keys()
-    assert len(finding.find_studies("figures")) == 10
+    assert grouped == study_files.built_in().keys()
+    assert len(study_files.find_studies("figures")) == 10

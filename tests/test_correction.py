@@ -28,6 +28,7 @@ def test_the_correction_is_the_forward_view_at_any_chunk_length(seed, gamma, chu
     np.testing.assert_allclose(found, history[-1] + 0.7 * C, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_the_default_is_unbiased_off_policy_and_equation_24_is_not():
     walk, settings = random_walk(), {"alpha": 0, "beta": 0.002, "gamma": 0.95}
     walk.features = np.eye(11, 10)  # The same span as its own, and far quicker to learn.
@@ -88,7 +89,7 @@ def test_auto_does_not_depend_on_scale(float64, rule, reward, feature):
 
 
 def test_a_wrapper_refuses_a_clash_of_settings_and_the_wrong_order():
-    with pytest.raises(tdax.InputError, match="both have a setting 'beta'"):
+    with pytest.raises(tdax.InputError, match="have a setting 'beta'"):
         tdax.atdmc(tdax.atdmc(tdax.TD()))
     with pytest.raises(tdax.InputError, match="average must wrap"):
         tdax.atdmc(tdax.average(tdax.TD()))

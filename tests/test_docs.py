@@ -6,12 +6,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import slow
 
 import tdax
 from tdax import cli
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r'^```(python|sh)(?: title="(.+?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
+SLOW = "index", "grl", "extensions"
 PAGES = [
     p
     for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -19,7 +21,9 @@ PAGES = [
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [slow(p) if p.stem in SLOW else p for p in PAGES], ids=lambda page: page.name
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": __name__}

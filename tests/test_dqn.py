@@ -6,22 +6,13 @@ import optax
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import corridor, fork
+from support import Toy, corridor, finish, fork, slow
 
 import tdax
-from tdax.agents import bind
-from tdax.deep.pool import Pool
-from tdax.engine import loop
+from tdax.agents.pool import Pool
+from tdax.agents.registry import bind
 
-
-def finish(agent, problem, episodes):
-    agent = bind(agent, problem)
-    run = jax.jit(
-        lambda: loop.advance(agent, loop.start(agent, tdax.seed_key(0)), episodes, 10**6, episodes)[
-            0
-        ]
-    )
-    return agent, run().agent
+KEY = tdax.seed_key(0)
 
 
 @pytest.mark.parametrize(("double", "advantage"), [(False, 0), (True, 0), (False, 0.5)])
@@ -45,11 +36,14 @@ def test_the_loss_and_its_gradient(double, advantage):
 
 @given(st.lists(st.sampled_from([1, 3]), min_size=1, max_size=8))
 def test_a_pool_gives_only_whole_recent_transitions(counts):
-    pool, added = Pool.empty(7, (2,)), 0
+    def rows(n):
+        return tdax.Batch(np.stack([n, -n], 1), n, 2 * n, np.stack([3 * n, n], 1), n % 2 == 0)
+
+    pool, added = Pool.empty(7, jax.tree.map(lambda x: jnp.asarray(x[0]), rows(np.arange(1)))), 0
     for count in counts:
-        n = added + 1 + np.arange(count)
-        batch = tdax.Batch(np.stack([n, -n], 1), n, 2 * n, np.stack([3 * n, n], 1), n % 2 == 0)
-        pool, added = pool.add(batch).add(batch._replace(reward=0 * n), active=False), added + count
+        batch = jax.tree.map(jnp.asarray, rows(added + 1 + np.arange(count)))
+        pool = pool.extend(batch) if count > 1 else pool.add(jax.tree.map(lambda x: x[0], batch))
+        added += count
     obs, n, reward, next_obs, terminated = pool.sample(jnp.arange(50, dtype=jnp.uint32))
     assert set(n.tolist()) == set(range(max(1, added - 6), added + 1))
     np.testing.assert_array_equal(
@@ -61,7 +55,7 @@ def test_a_pool_gives_only_whole_recent_transitions(counts):
     "agent",
     [
         tdax.DQN(),
-        tdax.DQN(double=True, target_period=7),
+        slow(tdax.DQN(double=True, target_period=7)),
         tdax.FastDQN(advantage=0, n_step=1),
         tdax.DQN(
             network=nn.Sequential([nn.Dense(8), nn.tanh, nn.Dense(2)]), optimizer=optax.sgd(0.1)
@@ -75,37 +69,38 @@ def test_learns_the_optimal_values_of_a_probe(agent):
 
 
 def test_a_time_limit_is_stored_as_a_step_to_the_true_last_state():
-    _, state = finish(tdax.DQN(), tdax.make_problem(corridor(5), 3), 2)
-    stored = state.pool.read(jnp.arange(6))
+    agent, state = finish(tdax.DQN(depth=0), tdax.make_problem(corridor(5), 3), 2)
+    stored = agent.replay.real(state.replay).read(jnp.arange(6))
     assert stored.next_obs.argmax(1).tolist() == [1, 2, 3, 1, 2, 3]
     assert not stored.terminated.any()
 
 
 def test_n_step_returns_stop_at_episode_ends_and_inputs_are_standardised():
     agent, state = finish(
-        tdax.FastDQN(gamma=0.5, pool_size=6), tdax.make_problem(corridor(9), 4), 2
+        tdax.FastDQN(gamma=0.5, pool_size=6, depth=0), tdax.make_problem(corridor(9), 4), 2
     )
-    batch, gamma = agent.sample(state, jnp.arange(6, dtype=jnp.uint32))
+    batch, gamma = agent.replay.sample(state.replay, jnp.arange(6, dtype=jnp.uint32), 0.5)
     assert batch.obs.argmax(1).tolist() == [2, 3, 2, 3, 0, 1]
     assert batch.next_obs.argmax(1).tolist() == [4, 4, 4, 4, 3, 4]
     assert batch.reward.tolist() == [1.5, 1, 1.5, 1, 1.75, 1.75]
     assert gamma.tolist() == [0.25, 0.5, 0.25, 0.5, 0.125, 0.125]
     seen = np.eye(10)[1:5]
-    np.testing.assert_allclose(state.extra["moments"], [seen.mean(0), seen.var(0)], atol=1e-6)
+    np.testing.assert_allclose(state.statistics, [seen.mean(0), seen.var(0)], atol=1e-6)
 
 
 @pytest.mark.optimised
-def test_dqn_learns_both_tasks_and_fast_dqn_learns_them_sooner():
-    for env, episodes, most in (("cartpole-grl", 200, 45), ("mountain-car-grl", 70, 28)):
-        dqn = tdax.compare(env, ["dqn"], seeds=6, episodes=episodes)
-        best = dqn.steps.rolling(episode=10).mean()
-        assert (
-            best.max("episode").median() > 300
-            if "cartpole" in env
-            else best.min("episode").median() < 200
-        )
-        fast = tdax.compare(env, ["fast-dqn"], seeds=6, episodes=most + 10)
-        assert tdax.summarise(fast)["mean"][0] < most
+@pytest.mark.parametrize(
+    ("env", "episodes", "most"), [("cartpole-grl", 200, 45), ("mountain-car-grl", 70, 28)]
+)
+@pytest.mark.slow
+def test_dqn_learns_both_tasks_and_fast_dqn_learns_them_sooner(env, episodes, most):
+    best = tdax.compare(env, ["dqn"], seeds=6, episodes=episodes).steps.rolling(episode=10).mean()
+    if "cartpole" in env:
+        assert best.max("episode").median() > 300
+    else:
+        assert best.min("episode").median() < 200
+    fast = tdax.compare(env, ["fast-dqn"], seeds=6, episodes=most + 10)
+    assert tdax.summarise(fast)["mean"][0] < most
 
 
 def test_a_trained_policy_is_saved_loaded_and_evaluated(tmp_path):
@@ -132,9 +127,57 @@ def test_a_trained_policy_is_saved_loaded_and_evaluated(tmp_path):
     [
         (tdax.DQN(network=nn.Dense(5)), r"network must map \[n, 4\] to \[n, 2\]"),
         (tdax.DQN(optimizer=optax.sgd(0.1), learning_rate=0.5), "already built"),
+        (tdax.QLearner(target=tdax.Replay()), "target must be a tdax.QTarget"),
         (tdax.GRL(source="genrator"), "did you mean 'generator'"),
     ],
 )
 def test_a_bad_network_agent_is_refused(agent, message):
     with pytest.raises(tdax.InputError, match=message):
         tdax.Study("CartPole-v1", [agent]).prepare()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, bool])
+def test_pools_keep_the_observations_own_type(dtype):
+    class Frames(Toy):
+        def observe(self, state, *_):
+            return jnp.ones((10, 10), dtype)
+
+    bare = {"pool_size": 1000, "depth": 0}
+    for agent, pools in ((tdax.FastDQN(**bare), 1), (tdax.GRL(**bare, gan_width=2), 2)):
+        agent = bind(agent, tdax.make_problem(Frames()))
+        sizes = [
+            x.size * x.dtype.itemsize for x in jax.tree.leaves(jax.eval_shape(agent.init, KEY))
+        ]
+        assert sum(size for size in sizes if size >= 100_000) == pools * 2 * 100_000
+
+
+def test_a_recipe_takes_its_parts_settings_and_wrapping_keeps_its_defaults():
+    fast = tdax.FastDQN(epsilon=0.3, n_step=2)
+    assert (fast.explorer.epsilon, fast.replay.n_step, fast.epsilon) == (0.3, 2, 0.3)
+    assert tdax.generated(fast).settings().items() >= fast.settings().items()
+    assert tdax.generated(tdax.DQN()).settings() == tdax.GRL().settings()
+    with pytest.raises(tdax.InputError, match="did you mean 'epsilon'"):
+        tdax.DQN(epsilom=0.1)
+    with pytest.raises(tdax.InputError, match="wrap it only once"):
+        tdax.generated(tdax.GRL())
+    with pytest.raises(tdax.InputError, match="combine parts"):
+
+        class Both(tdax.GRL, tdax.FastDQN):
+            pass
+
+
+def test_a_users_target_rule_and_explorer_are_the_ones_used():
+    class Doubled(tdax.QTarget):
+        def loss(self, params, target_params, apply, batch, discount):
+            batch = batch._replace(reward=2 * batch.reward)
+            return super().loss(params, target_params, apply, batch, discount)
+
+    class AlwaysFirst(tdax.EpsilonGreedy):
+        def choose(self, values, key):
+            return 0
+
+    parts = {"target": Doubled(), "explorer": AlwaysFirst()}
+    agent = tdax.QLearner(**parts, depth=0, learning_rate=0.01)
+    agent, state = finish(agent, tdax.make_problem(fork()), 600)
+    assert state.steps == 600
+    assert agent.values(agent.weights(state), 0)[0] == pytest.approx(0.6, abs=0.01)

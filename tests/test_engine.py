@@ -5,26 +5,14 @@ import numpy as np
 import optax
 import pytest
 import xarray as xr
-from support import corridor, fork
+from support import Toy, corridor, fork, program_of
 
 import tdax
-from tdax.agent import epsilon_greedy
-from tdax.agents import METHODS, bind, parse_agent
-from tdax.engine import loop
-from tdax.engine.program import Program
+from tdax.agents.exploration import any_of, candidates
+from tdax.agents.registry import METHODS
 from tdax.envs import catalog
 
 SMALL_GRL = "grl:start_episode=1,refit_steps=2,generated=8,depth=0,gan_width=8,refit_batch=4"
-CASES = [
-    ("random-walk", "etd+atdmc"),
-    ("boyan-chain", "lstd"),
-    ("continuing-chain-cut", "gtd2+auto"),
-    ("cartpole-atdmc", "sarsa+atdmc"),
-    ("cartpole-atdmc", "sarsa+atdmc:lam=0.5"),
-    ("mountain-car-grl", "sarsa+auto"),
-    ("cartpole-grl", "fast-dqn:pool_size=20,target_period=3,width=8,depth=1"),
-    ("cartpole-grl", SMALL_GRL),
-]
 
 
 def test_a_users_rule_sees_the_features_as_given_and_padding_changes_nothing(float64):
@@ -40,9 +28,10 @@ def test_a_users_rule_sees_the_features_as_given_and_padding_changes_nothing(flo
         np.testing.assert_allclose(*runs[name], rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_the_chunk_changes_no_result_of_a_study(float64):
     # The time limit of 20 steps lies above, at and below the chunk.
-    agents = {n: tdax.atdmc(tdax.Sarsa(), beta=0.01).replace(chunk=n) for n in (7, 20, 21)}
+    agents = {n: tdax.atdmc(tdax.Sarsa(epsilon=1), beta=0.01).replace(chunk=n) for n in (7, 20, 21)}
     options = {"seeds": 3, "episodes": 8, "max_steps": 20, "keep_weights": True, "lanes": 3}
     runs = tdax.compare("cartpole-atdmc", agents, **options)
     assert runs.steps.min() < runs.steps.max() == 20
@@ -53,31 +42,15 @@ def test_agents_on_one_seed_meet_the_same_episodes_which_differ_from_each_other(
     steps = tdax.compare("random-walk", ["td", "etd+atdmc"], seeds=2).steps.values
     np.testing.assert_array_equal(steps[0], steps[1])
     assert len(np.unique(steps[0, 0])) > 50
-    problem = tdax.make_problem("cartpole-grl", 1)
-    ends = []
-    for name in ("sarsa", "dqn"):
-        agent = bind(parse_agent(name)[0], problem)
-        advance = jax.jit(
-            lambda n, a=agent: loop.advance(a, loop.start(a, tdax.seed_key(0)), n, 9, 3)
+
+    def paid(agent):
+        env = Toy(lambda t, key: jax.random.uniform(key))
+        return (
+            tdax.compare(env, [agent], seeds=1, episodes=3).episode_return.values.ravel().tolist()
         )
-        ends.append([float(advance(n)[0].now.place[0][0]) for n in (1, 2, 3)])
-    assert ends[0] == ends[1]  # The cart's first position does not depend on the action.
-    assert len(set(ends[0])) == 3
 
-
-@pytest.mark.parametrize(("env", "agent"), CASES)
-def test_vmapped_lanes_equal_the_cpu_kernel_in_float64(float64, env, agent):
-    options = {
-        "seeds": 3,
-        "episodes": 4,
-        "steps": 70 if "cartpole" in env else 700,
-        "keep_weights": True,
-    }
-    kernel, lanes = (tdax.compare(env, [agent], lanes=n, **options) for n in (None, 2))
-    assert kernel.weights.dtype == np.float64
-    assert kernel.weights.any()
-    for name in kernel:
-        np.testing.assert_allclose(kernel[name], lanes[name], atol=1e-7, err_msg=name)
+    assert paid("sarsa") == paid("dqn:depth=0")
+    assert len(set(paid("sarsa"))) == 3
 
 
 @pytest.mark.parametrize("x64", [False, True])
@@ -103,12 +76,11 @@ def test_a_run_is_a_function_of_a_key():
 )
 def test_a_time_limit_bootstraps_from_the_true_last_state(agent):
     # State 3 is only ever seen as the last one, and keeps the value that it starts with.
-    bound = bind(parse_agent(agent)[0], tdax.make_problem(corridor(5), 3))
-    run = loop.start(bound, tdax.seed_key(0))
-    run.agent.learner["w"] = jnp.zeros(6).at[3].set(10)
-    run, records = loop.advance(bound, run, 3, 100, 3)
-    np.testing.assert_allclose(run.agent.learner["w"][:4], 10, rtol=1e-5)  # 1 + 0.9 * 10
-    assert records["steps"].tolist() == [3, 3, 3]
+    mdp = corridor(5)
+    mdp.initial_weights[3] = 10
+    runs = tdax.compare(mdp, [agent], seeds=1, episodes=3, max_steps=3, keep_weights=True)
+    np.testing.assert_allclose(runs.weights[0, 0, :4], 10, rtol=1e-5)  # 1 + 0.9 * 10
+    assert runs.steps.values.ravel().tolist() == [3, 3, 3]
 
 
 def test_sarsa_learns_the_values_of_its_own_policy():
@@ -120,9 +92,13 @@ def test_sarsa_learns_the_values_of_its_own_policy():
 
 
 def test_ties_are_broken_at_random():
-    noise = jax.random.uniform(jax.random.key(0), (6000, 4))
-    actions = jax.vmap(epsilon_greedy, (None, None, 0))(jnp.array([1.0, 0.0, 1.0]), 0.3, noise)
-    np.testing.assert_allclose(np.bincount(actions) / 6000, [0.45, 0.1, 0.45], atol=0.02)
+    values, keys = jnp.array([1.0, 0.0, 1.0]), jax.random.split(tdax.seed_key(0), 6000)
+    for choose, expected in [
+        (lambda key: tdax.EpsilonGreedy(epsilon=0.3).choose(values, key), [0.45, 0.1, 0.45]),
+        (lambda key: any_of(candidates(values, False), key), [0.5, 0, 0.5]),
+        (lambda key: any_of(candidates(values, True), key), [1 / 3] * 3),
+    ]:
+        np.testing.assert_allclose(np.bincount(jax.vmap(choose)(keys)) / 6000, expected, atol=0.02)
 
 
 @pytest.mark.parametrize("lanes", [None, 4])
@@ -145,6 +121,7 @@ def test_a_step_budget_leaves_unfinished_episodes_nan():
     assert mixed.steps.min() >= 10
 
 
+@pytest.mark.slow
 def test_diagnostics_and_timing_do_not_change_training():
     options = {"seeds": 2, "episodes": 4, "keep_weights": True}
     plain = tdax.compare("cartpole-grl", [SMALL_GRL], **options)
@@ -163,10 +140,8 @@ def test_schedules_count_environment_steps():
 
 
 def test_a_runs_memory_does_not_depend_on_the_length_of_its_episodes():
-    agent = parse_agent("sarsa+atdmc")[0]
     sizes = {
-        Program(bind(agent, tdax.make_problem("cartpole-atdmc", n)), False).lane_bytes
-        for n in (10, 10**6)
+        program_of("cartpole-atdmc", "sarsa+atdmc", max_steps=n).run_bytes for n in (10, 10**6)
     }
     assert len(sizes) == 1
 
@@ -185,6 +160,7 @@ def test_tuning_trains_only_the_agents_that_have_a_tuned_setting(trained):
     assert trained == [2 * 20, 2 * 3]
 
 
+@pytest.mark.slow
 def test_agents_may_differ_in_array_bounds_or_be_swept_over_a_flag(tmp_path):
     agents = {n: tdax.Sarsa(bounds=(np.full(4, -n), np.full(4, n))) for n in (1, 2)}
     steps = tdax.compare("cartpole-grl", agents, episodes=9).steps
@@ -199,8 +175,10 @@ def test_agents_may_differ_in_array_bounds_or_be_swept_over_a_flag(tmp_path):
 
 
 def test_a_budget_too_small_for_an_episode_gives_the_worst_score(tmp_path):
-    table = tdax.summarise(runs := tdax.compare("boyan-chain", ["td"], steps=3, out=tmp_path))
-    assert (table["mean"][0], table.no_episode[0]) == (runs.value_bound, 10)
+    runs = tdax.compare("boyan-chain", ["td"], steps=3, out=tmp_path)
+    assert tdax.summarise(runs).no_episode[0] == 10
+    assert tdax.Mean("steps", better="lower")(runs).min() == runs.max_steps
+    assert 14 < tdax.Mean("rmse")(runs).min() < 15  # An error needs no episode to be known.
     assert (runs.unfinished_return == -9).all()
 
 

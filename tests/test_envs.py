@@ -7,6 +7,7 @@ import pytest
 from gymnax.wrappers import StickyActionWrapper
 from hypothesis import given
 from hypothesis import strategies as st
+from support import slow
 
 import tdax
 from tdax.envs import chains
@@ -147,7 +148,12 @@ def test_tile_coding_follows_its_formula(obs):
     assert (x.index.tolist(), x.size) == (expected, 1000)
 
 
-@pytest.mark.parametrize("name", [name for name in gymnax.registered_envs if "MNIST" not in name])
+QUICK = "Breakout-MinAtar", "FrozenLake-misc", "Catch-bsuite", "Pendulum-v1"
+
+
+@pytest.mark.parametrize(
+    "name", [n if n in QUICK else slow(n) for n in gymnax.registered_envs if "MNIST" not in n]
+)
 def test_every_gymnax_environment_works_or_is_refused_with_the_reason(name):
     env, params = gymnax.make(name)
     options = {"seeds": 1, "episodes": 2, "max_steps": 20}

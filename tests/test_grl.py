@@ -3,12 +3,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import special, stats
-from support import corridor
-from test_dqn import finish
+from support import corridor, finish, slow
 
 import tdax
-from tdax.deep.pool import Pool
-from tdax.deep.samples import Units
+from tdax.agents.gan_units import Units
 
 TINY = {"refit_steps": 2, "refit_batch": 4, "gan_width": 8, "depth": 0, "generated": 6}
 
@@ -49,7 +47,7 @@ def test_units_go_both_ways_and_a_constant_column_is_safe():
     )
 
 
-@pytest.mark.parametrize("conditional", [True, False])
+@pytest.mark.parametrize("conditional", [True, slow(False)])
 @pytest.mark.optimised
 def test_samples_match_the_data_and_the_kl_term_lowers_their_dynamics_error(conditional):
     data, key = toy_data(), jax.random.key(0)
@@ -102,34 +100,66 @@ def test_generated_samples_reach_the_update_from_the_start_episode_and_not_befor
     assert gap[1] < 1e-9
 
 
-def test_a_minibatch_is_half_generated_once_there_are_samples():
-    agent, state = finish(tdax.GRL(**TINY), tdax.make_problem(corridor(3)), 1)
-    bits = jnp.arange(32, dtype=jnp.uint32)
-    assert (agent.sample(state, bits)[0].reward == 1).all()
-    state.extra["generated"] = Pool.of(state.pool.sample(bits)._replace(reward=jnp.full(32, 7.0)))
-    assert np.sum(agent.sample(state, bits)[0].reward == 7) == 16
+class Sevens(tdax.Generator):
+    """A user's generator, which replays what it was last fitted on, but pays 7."""
+
+    def start(self, key, obs_shape, actions):
+        obs = jnp.zeros((1, *obs_shape))
+        return tdax.Batch(obs, jnp.zeros(1, jnp.int32), jnp.zeros(1), obs, jnp.zeros(1, bool))
+
+    def fit(self, state, data, key):
+        return data.spread(1)
+
+    def generate(self, state, key, n):
+        return jax.tree.map(lambda x: x.repeat(n, 0), state._replace(reward=jnp.array([7.0])))
 
 
+@pytest.mark.parametrize(("inner", "real"), [slow(tdax.DQN(), {1}), (tdax.FastDQN(), {1, 2, 3})])
+def test_a_batch_is_half_a_users_generators_once_there_are_samples(inner, real):
+    agent = tdax.generated(inner, Sevens(), depth=0, gamma=1)
+    for start_episode, generated in ((2, 0), (1, 16)):
+        bound, state = finish(
+            agent.set(start_episode=start_episode), tdax.make_problem(corridor(3)), 1
+        )
+        batch, _ = bound.replay.sample(state.replay, jnp.arange(32, dtype=jnp.uint32), 1)
+        assert np.sum(batch.reward == 7) == generated
+        assert set(batch.reward.tolist()) - {7} == real
+
+
+def test_a_users_loss_trains_the_generator():
+    class Shrinking(tdax.GAN):
+        def generator_loss(self, generator, state, noise):
+            return tdax.l2_loss(generator)
+
+    agent = tdax.generated(tdax.DQN(), Shrinking(gan_rate=0.02), **TINY | {"refit_steps": 200})
+    _, state = finish(agent.set(start_episode=1), tdax.make_problem(corridor(3)), 1)
+    assert tdax.l2_loss(state.replay.generator.generator.params) < 0.01
+
+
+@pytest.mark.slow
 def test_coprime_periods_give_exact_counts():
     agent = tdax.GRL(**TINY, start_episode=2, refit_period=3, target_period=7, updates=2)
     problem = tdax.make_problem(corridor(5))
     _, state = finish(agent, problem, 9)
-    assert state.q.optimizer[0].count == state.updates == 9 * 5 * 2
-    assert state.extra["gan"].generator.optimizer[0].count == 3 * 2  # After episodes 2, 5 and 8.
-    assert state.extra["generated"].added == 8 * 6
+    assert state.q.optimizer[0].count == state.target.updates == 9 * 5 * 2
+    assert (
+        state.replay.generator.generator.optimizer[0].count == 3 * 2
+    )  # After episodes 2, 5 and 8.
+    assert state.replay.pool.added == 8 * 6
     # Copies come after updates 7, 14, ..., so after 70 the target is fresh and after 90 it is not.
     for state_then, fresh in ((finish(agent, problem, 7)[1], True), (state, False)):
-        same = jax.tree.map(np.array_equal, state_then.target, state_then.q.params)
+        same = jax.tree.map(np.array_equal, state_then.target.params, state_then.q.params)
         assert all(jax.tree.leaves(same)) == fresh
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["rru", "model", "dynamics"])
 def test_the_control_sources(source):
     agent = tdax.GRL(
-        start_episode=1, source=source, epsilon=1, refit_steps=300, gan_width=32
-    ).replace(depth=0)
+        start_episode=1, source=source, epsilon=1, refit_steps=300, gan_width=32, depth=0
+    )
     agent, state = finish(agent, tdax.make_problem("cartpole-grl"), 6)
     report = jax.jit(agent.diagnose)(state, jax.random.key(0))
     assert report["dynamics_error"] < (1e-4 if source == "dynamics" else 0.2)
-    made, real = state.extra["generated"].spread(50).obs, state.pool.spread(5000).obs
+    made, real = state.replay.pool.spread(50).obs, state.replay.wrapped.spread(5000).obs
     assert (abs(made[:, None] - real).max(2).min(1).max() < 1e-5) == (source != "rru")

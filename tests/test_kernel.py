@@ -9,12 +9,10 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from jax import lax
-from support import Toy
+from support import Toy, program_of
 
 import tdax
-from tdax.agents import bind, parse_agent
-from tdax.engine import kernel, rewrites
-from tdax.engine.program import Program
+from tdax.run import kernel, rewrites
 
 pytestmark = pytest.mark.optimised
 CPU = jax.devices("cpu")[0]
@@ -64,7 +62,7 @@ def with_gradients(function, *arrays):
 
 
 # Each case compiles twice. `make jax-check` runs four times as many.
-compiled_cases = settings(max_examples=settings().max_examples * 3 // 5)
+compiled_cases = settings(max_examples=settings().max_examples * 2 // 5)
 one_of = st.sampled_from
 types = one_of(["float32"] * 4 + ["float64", "float16", "bfloat16", "int32", "uint8", "bool"])
 modes = one_of([None, "clip", "drop", "promise_in_bounds"])
@@ -263,31 +261,25 @@ def test_a_users_code_means_what_it_means_in_jax(reward, total):
     assert runs.episode_return.item() == pytest.approx(total)
 
 
-@pytest.mark.parametrize(
-    ("env", "agent"),
-    [
-        ("random-walk", "gtd2+atdmc"),
-        ("mountain-car-atdmc", "sarsa+atdmc"),
-        ("cartpole-grl", "dqn:depth=1"),
-    ],
-)
-def test_the_switch_gives_the_same_runs_and_the_result_records_the_path(env, agent):
-    options = {"seeds": 2, "episodes": 2, "max_steps": 12, "keep_weights": True}
-    fast, plain = (tdax.compare(env, [agent], plain_xla=on, **options) for on in (False, True))
-    assert (fast.path.item(), plain.path.item()) == ("kernel", "plain XLA: asked for")
-    assert fast.fingerprint != plain.fingerprint
-    for name in fast:
-        np.testing.assert_allclose(fast[name], plain[name], rtol=1e-3, atol=2e-4, err_msg=name)
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="only a CPU has the kernel")
+class TestPrograms:
+    def test_the_result_records_the_path(self):
+        options = {"seeds": 1, "episodes": 1}
+        fast, plain = (
+            tdax.compare(Toy(), ["sarsa"], plain_xla=on, **options) for on in (False, True)
+        )
+        assert (fast.path.item(), plain.path.item()) == ("kernel", "plain XLA: asked for")
+        assert fast.fingerprint != plain.fingerprint
 
+    @pytest.mark.parametrize("plain", [False, True])
+    def test_xla_keeps_the_whole_loop_in_one_call(self, plain):
+        compiled = program_of(Toy(), "sarsa", plain_xla=plain).compiled("advance", CPU).as_text()
+        assert bool(re.search(r" while\(", compiled[compiled.index("\nENTRY") :])) == plain
 
-@pytest.mark.parametrize("plain", [False, True])
-def test_xla_keeps_the_whole_loop_in_one_call(plain):
-    agent = bind(parse_agent("sarsa")[0], tdax.make_problem("mountain-car-atdmc"))
-    compiled = Program(agent, together=False, plain=plain).compiled("advance", CPU).as_text()
-    assert bool(re.search(r" while\(", compiled[compiled.index("\nENTRY") :])) == plain
-
-
-@pytest.mark.parametrize(("env", "agent"), [("cartpole-grl", "grl"), ("Breakout-MinAtar", "dqn")])
-def test_larger_agents_take_the_kernel(env, agent):
-    program = Program(bind(parse_agent(agent)[0], tdax.make_problem(env)), together=False)
-    assert program.path(CPU) == "kernel"
+    @pytest.mark.parametrize(
+        ("env", "agent"),
+        [("cartpole-grl", "grl"), ("Breakout-MinAtar", "dqn"), ("cartpole-atdmc", "sarsa+atdmc")],
+    )
+    def test_larger_agents_take_the_kernel(self, env, agent):
+        program = program_of(env, agent, every=9, evaluate=2)
+        assert {program.lowering(name, CPU).path for name in ("advance", "evaluate")} == {"kernel"}

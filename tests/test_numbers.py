@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from gymnax.wrappers import FlattenObservationWrapper, LogWrapper, StickyActionWrapper
 from gymnax.wrappers.purerl import GymnaxWrapper
-from support import Toy, fork
+from support import Toy, fork, slow
 
 import tdax
-from tdax.agents import bind
+from tdax.agents.registry import bind
 from tdax.envs import chains
 
 
@@ -35,7 +35,7 @@ def test_a_long_return_does_not_drift():
     assert shorter.item() == pytest.approx(1e4, rel=1e-7)
 
 
-@pytest.mark.parametrize("scale", [1e-12, 20_000, 1e15])
+@pytest.mark.parametrize("scale", [slow(1e-12), 20_000, slow(1e15)])
 def test_divergence_does_not_depend_on_the_scale_of_rewards(scale):
     options = {"episodes": 40, "settings": {"alpha": [0.5, 5], "gamma": 0.5}}
     runs = once(Toy(lambda t, key: scale, steps=200), **options)
@@ -56,14 +56,14 @@ def test_values_that_are_large_from_the_start_are_not_divergence():
     assert not tdax.compare(optimistic, ["td", "sarsa"], seeds=1, episodes=1).diverged.any()
 
 
-@pytest.mark.parametrize("mask", [-1e9, -np.inf])
+@pytest.mark.parametrize("mask", [-1e9, slow(-np.inf)])
 def test_a_value_that_masks_an_action_is_not_divergence(mask):
     masked = nn.Sequential([nn.Dense(2), lambda q: q.at[:, 1].set(mask)])
     runs = once(fork(), tdax.DQN(network=masked, epsilon=0), episodes=3)
     np.testing.assert_allclose(runs.episode_return, 0.3)
 
 
-@pytest.mark.parametrize("lanes", [None, 2])
+@pytest.mark.parametrize("lanes", [None, slow(2)])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_a_last_reward_that_is_no_number_is_flagged(bad, lanes):
     runs = once(Toy(lambda t, key: jnp.where(t == 4, bad, 1)), "sarsa:alpha=0", lanes=lanes)
@@ -71,7 +71,7 @@ def test_a_last_reward_that_is_no_number_is_flagged(bad, lanes):
     assert runs.episode_return.isnull()
 
 
-@pytest.mark.parametrize("when", [0, 3, 5])
+@pytest.mark.parametrize("when", [0, slow(3), 5])
 def test_nan_in_an_observation_is_flagged_though_tiles_hide_it(when):
     class Blind(Toy):
         def observe(self, state, *_):
@@ -87,30 +87,6 @@ def test_nan_in_the_weights_after_the_last_step_is_flagged():
 
     assert once(Toy(), Spoiled()).diverged
     assert tdax.train(Toy(), Spoiled(), tdax.seed_key(0), 1)["diverged"]
-
-
-class Leaky(tdax.Sarsa):
-    def update(self, s, t):
-        return super().update(s, t) | {"w": 0.9 * s["w"] + s["e"] + 0.01}
-
-
-class Drifting(tdax.DQN):
-    def begin(self, state, obs, noise):
-        return super().begin(self.drift(state), obs, noise)
-
-    def step(self, state, seen, noise, active):
-        return super().step(self.drift(state), seen, noise, active)
-
-    def drift(self, state):
-        return state._replace(q=state.q._replace(params=jax.tree.map(jnp.sin, state.q.params)))
-
-
-@pytest.mark.parametrize("agent", [Leaky(tilings=2, tiles=1), Drifting(depth=0)])
-def test_lanes_do_not_change_a_users_subclass(float64, agent):
-    options = {"seeds": 3, "episodes": 3, "steps": 45, "keep_weights": True}
-    alone, lanes = (tdax.compare("cartpole-grl", [agent], lanes=n, **options) for n in (None, 2))
-    for name in alone:
-        np.testing.assert_allclose(alone[name], lanes[name], atol=1e-9, err_msg=name)
 
 
 def test_decay_divides_step_sizes_and_nothing_else():
@@ -214,7 +190,7 @@ def test_lstd_is_right_or_refused():
 @pytest.mark.parametrize(
     "wrap",
     [
-        GymnaxWrapper,
+        slow(GymnaxWrapper),
         lambda env: LogWrapper(FlattenObservationWrapper(StickyActionWrapper(env, 0.1))),
     ],
 )

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from support import slow
 
 import tdax
+from tdax.analysis.report import Analysis
 from tdax.envs.chains import continuing_chain
 
 pytestmark = pytest.mark.optimised
@@ -28,7 +30,7 @@ def means(runs):
     return tdax.summarise(runs)["mean"].values
 
 
-@pytest.mark.parametrize("name", BOYAN)
+@pytest.mark.parametrize("name", [slow("td"), slow("gtd"), "gtd2", slow("tdc")])
 def test_boyan_chain(name):
     rmse = tdax.compare("boyan-chain", [name, f"{name}+atdmc"], seeds=10_000).rmse.mean("seed")
     np.testing.assert_allclose(
@@ -37,7 +39,7 @@ def test_boyan_chain(name):
     np.testing.assert_allclose(rmse.mean("episode"), np.array(BOYAN[name])[:, 3], atol=0.006)
 
 
-@pytest.mark.parametrize("name", WALK)
+@pytest.mark.parametrize("name", [slow("td"), "tdc", slow("htd"), slow("etd")])
 def test_random_walk(name):
     agents = [name, f"{name}+eq24", f"{name}+atdmc"]
     rmse = tdax.compare("random-walk", agents, seeds=1000).rmse.mean("seed")
@@ -54,7 +56,7 @@ def test_random_walk(name):
             [296, 192, 186, 222, 251, 187, 183, 221],
             0.025,
         ),
-        (
+        slow(
             "cartpole-atdmc",
             np.array([0.1, 0.2, 0.4, 0.8]) / 16,
             [426, 249, 172, 140, 340, 225, 167, 139],
@@ -65,35 +67,40 @@ def test_random_walk(name):
 def test_control(env, alphas, expected, tolerance):
     seeds = 200 if env.startswith("mountain") else 80
     runs = tdax.compare(env, ["sarsa", "sarsa+atdmc"], seeds=seeds, settings={"alpha": alphas})
-    np.testing.assert_allclose(means(runs), expected, rtol=tolerance)
+    # The largest step is at the edge of stability, where a rare run diverges.
+    assert runs.diverged.mean() < 0.002
+    scores = Analysis.of(runs).score(runs).where(~runs.diverged).mean("seed")
+    np.testing.assert_allclose(scores.values.ravel(), expected, rtol=tolerance)
 
 
 @pytest.mark.parametrize(
     ("env", "agent", "settings", "bound"),
     [
-        ("boyan-chain", "gtd", {}, 0.5),
+        slow("boyan-chain", "gtd", {}, 0.5),
         ("random-walk", "tdc", {}, 0.05),
         ("mountain-car-atdmc", "sarsa", {"alpha": 0.1}, 180),
-        ("cartpole-atdmc", "sarsa", {"alpha": 0.0125}, 150),
+        slow("cartpole-atdmc", "sarsa", {"alpha": 0.0125}, 150),
     ],
 )
 def test_auto_is_well_below_atdmc(env, agent, settings, bound):
     assert means(tdax.compare(env, [f"{agent}+auto"], seeds=40, settings=settings)) < bound
 
 
-def test_on_bairds_counterexample_td_diverges_and_gradient_methods_do_not():
-    runs = tdax.compare("baird", ["td", "gtd", "gtd2", "tdc", "tdrc"], episodes=200)
-    assert runs.diverged.mean("seed").values.tolist() == [1, 0, 0, 0, 0]
+@pytest.mark.parametrize("sound", [["tdrc"], slow(["gtd", "gtd2", "tdc"])])
+def test_on_bairds_counterexample_td_diverges_and_gradient_methods_do_not(sound):
+    runs = tdax.compare("baird", ["td", *sound], episodes=200, lanes=10)
+    assert runs.diverged.mean("seed").values.tolist() == [1] + [0] * len(sound)
     assert runs.rmspbe[1:, :, -1].median("seed").max() < 0.5
 
 
-@pytest.mark.parametrize("env", ["continuing-chain", "continuing-chain-cut"])
+@pytest.mark.parametrize("env", ["continuing-chain", slow("continuing-chain-cut")])
 def test_the_correction_alone_finds_a_continuing_tasks_discounted_values(env):
     runs = tdax.compare(env, ["td+atdmc:alpha=0"], seeds=100, steps=20_000, keep_weights=True)
     np.testing.assert_allclose(runs.weights.mean("seed")[0], continuing_chain().values(), atol=0.03)
 
 
 @pytest.mark.parametrize("agent", ["td+average", "td+atdmc+average"])
+@pytest.mark.slow
 def test_average_reward_finds_the_differential_values_and_the_rate(agent):
     options = {"seeds": 20, "episodes": 1000, "keep_weights": True, "diagnostics": True}
     options["settings"] = {"alpha": 0.04, "decay": 2e-4, "rate_step": 1e-4}

@@ -9,17 +9,18 @@ import numpy as np
 import optax
 import pytest
 from gymnax.wrappers import LogWrapper
-from support import Toy
+from support import Toy, slow
 
 import tdax
-from tdax.engine import cache, plan
+from tdax.run import cache
+from tdax.study import programs
 
 
 def total(env, **options):
     return tdax.compare(env, ["sarsa"], seeds=1, episodes=1, **options).episode_return.item()
 
 
-@pytest.mark.parametrize("lanes", [None, 2])
+@pytest.mark.parametrize("lanes", [None, slow(2)])
 def test_a_large_constant_is_part_of_the_fingerprint(tmp_path, lanes):
     successors = np.minimum(np.arange(300) + 1, 299)[:, None]
     rewards = np.arange(300.0)[:, None]
@@ -31,7 +32,7 @@ def test_a_large_constant_is_part_of_the_fingerprint(tmp_path, lanes):
     assert (scaled(1), scaled(7)) == (298 * 299 / 2, 7 * 298 * 299 / 2)
 
 
-@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("overwrite", [False, slow(True)])
 def test_runs_that_call_back_into_python_are_never_reused(tmp_path, overwrite):
     paid = [1.0]
 
@@ -63,7 +64,7 @@ def test_a_ref_that_all_runs_would_share_is_refused():
 
 def test_a_fingerprint_does_not_depend_on_what_was_traced_before(monkeypatch):
     def fingerprints(agents):
-        monkeypatch.setattr(plan, "_recent", [])
+        monkeypatch.setattr(programs, "_recent", [])
         return tdax.Study("cartpole-atdmc", agents, max_steps=77).prepare()._plan.cells.values
 
     agents = ["sarsa", "dqn:depth=0"]
@@ -81,7 +82,7 @@ def test_overwrite_always_trains(tmp_path, trained):
     assert trained[3:] == [5, 5, 0]
 
 
-@pytest.mark.parametrize("wrap", [lambda env: env, LogWrapper])
+@pytest.mark.parametrize("wrap", [slow(lambda env: env), LogWrapper])
 def test_an_attribute_that_only_the_reset_reads(tmp_path, wrap):
     env = wrap(inner := Toy())
     assert total(env, out=tmp_path) == 5
@@ -104,6 +105,7 @@ def test_an_edited_problem_is_solved_again_and_the_name_keeps_its_meaning():
     np.testing.assert_array_equal(rmse("boyan-chain"), first)
 
 
+@pytest.mark.slow
 def test_a_users_optimiser_is_read_again():
     rate = [0.0]
     update = lambda grads, state, params: (jax.tree.map(lambda g: -rate[0] * g, grads), state)  # noqa: E731

@@ -3,11 +3,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import transcriptions
-from support import sparse, states_after, weights_after
+from support import slow, sparse, states_after, weights_after
 from transcriptions import random_steps
 
 import tdax
-from tdax.agents import METHODS, parse_agent
+from tdax.agents.registry import METHODS, parse_agent
 
 pytestmark = pytest.mark.usefixtures("float64")
 SETTINGS = {"alpha": 0.2, "eta": 0.1, "lam": 0.7, "gamma": 0.9}
@@ -20,7 +20,7 @@ def make(text, **changes):
 
 
 @pytest.mark.parametrize("encode", [jnp.asarray, sparse])
-@pytest.mark.parametrize("wrapper", ["", "+atdmc", "+eq24"])
+@pytest.mark.parametrize("wrapper", ["", "+atdmc", slow("+eq24")])
 @pytest.mark.parametrize("name", ["td", "gtd", "gtd2", "tdc", "tdrc", "htd", "etd", "sarsa"])
 def test_each_step_equals_the_transcription(name, wrapper, encode):
     steps, beta = random_steps(0), 0.05 if wrapper else 0

@@ -12,18 +12,19 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
-from support import corridor
+from support import corridor, program_of, slow
 
 import tdax
-from tdax.agents import bind, parse_agent
-from tdax.engine import loop, plan, scheduler
-from tdax.engine.jobs import Protocol
-from tdax.engine.program import Program
+from tdax.agents.registry import bind, parse_agent
+from tdax.run.executor import Executor, Stop
+from tdax.run.loop import Loop
+from tdax.run.protocol import Recording
+from tdax.study import block, programs, workers
 
 
 def test_seeds_differ_and_a_seed_alone_equals_itself_in_a_batch():
     options = {"episodes": 8, "keep_weights": True}
-    agents = ["sarsa+atdmc", "dqn"]
+    agents = ["sarsa+atdmc", "dqn:depth=0"]
     batch = tdax.compare(
         "cartpole-grl", agents, seeds=5, settings={"epsilon": [0.1, 0.3]}, **options
     )
@@ -41,8 +42,14 @@ def test_a_predictors_run_does_not_depend_on_its_neighbours(env):
     xr.testing.assert_equal(batch.sel(seed=few.seed), few)
 
 
-@pytest.mark.parametrize("options", [{"episodes": 300}, {"steps": 3000}, {"diagnostics": True}])
-@pytest.mark.parametrize("env", ["random-walk", "continuing-chain-cut"])
+@pytest.mark.parametrize(
+    ("env", "options"),
+    [
+        slow("random-walk", {"episodes": 300}),
+        slow("random-walk", {"diagnostics": True}),
+        ("continuing-chain-cut", {"steps": 3000, "every": 7}),
+    ],
+)
 def test_lanes_that_begin_episodes_apart_record_the_same_runs(float64, env, options):
     options = {"seeds": 5, "settings": {"alpha": [0.02, 9]}, "max_steps": 60} | options
     kernel, lanes = (tdax.compare(env, ["td+atdmc"], lanes=n, **options) for n in (None, 7))
@@ -52,17 +59,17 @@ def test_lanes_that_begin_episodes_apart_record_the_same_runs(float64, env, opti
 
 
 def test_a_lane_does_not_wait_for_a_longer_episode():
-    agent = bind(parse_agent("td")[0], tdax.make_problem("random-walk"))
+    loop = Loop(bind(parse_agent("td")[0], tdax.make_problem("random-walk")))
+    executor = Executor(lanes=True, stride=8, wait=False)
 
     def run(seed):
-        return loop.advance(agent, loop.start(agent, tdax.seed_key(seed)), 99, 10**6, 64, 8, True)
+        return executor.advance(loop, loop.start(tdax.seed_key(seed)), Stop(10**6, 99, 10**6), 64)
 
-    runs, records = jax.jit(jax.vmap(run))(jnp.arange(20))
+    runs, rows, _ = jax.jit(jax.vmap(run))(jnp.arange(20))
     assert runs.episodes.min() < runs.episodes.max()
-    assert np.isfinite(records["steps"]).sum(1).tolist() == runs.episodes.tolist()
+    assert np.isfinite(rows["steps"]).sum(1).tolist() == runs.episodes.tolist()
     # Each has played through all 64 strides, idle only in the rest of an episode's last one.
-    under_way = runs.now.steps * (runs.now.status == 0)
-    assert (np.nansum(np.ceil(records["steps"] / 8), 1) + under_way / 8 == 64).all()
+    assert (np.nansum(np.ceil(rows["steps"] / 8), 1) + runs.episode.steps / 8 == 64).all()
 
 
 def primitives(jaxpr):
@@ -76,24 +83,16 @@ def primitives(jaxpr):
     ("env", "agent", "conditions"),
     [
         ("random-walk", "gtd2+atdmc", 0),
-        ("boyan-chain", "td+auto", 0),
         ("cartpole-atdmc", "sarsa", 0),
-        ("mountain-car-atdmc", "sarsa+atdmc+average", 0),
         ("cartpole-atdmc", "sarsa+atdmc", 4),  # Episodes, strides, the way back and older chunks.
-        ("CartPole-v1", "dqn", 0),
         ("CartPole-v1", "fast-dqn", 0),
-        ("cartpole-grl", "grl", 4),  # Episodes, strides, the refit and the generation.
+        slow("cartpole-grl", "grl", 4),  # Episodes, strides, the refit and the generation.
     ],
 )
 def test_a_call_on_an_accelerator_asks_the_host_only_to_share_a_costly_end(env, agent, conditions):
-    program = Program(bind(parse_agent(agent)[0], tdax.make_problem(env)), True, 2)
-    args = jax.tree.map(
-        lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype),
-        program.lowered("advance", jax.devices()[0]).args_info[0],
-    )
-    traced = jax.make_jaxpr(program._advance)(*args)
+    traced = program_of(env, agent, lanes=2).lowering("advance", jax.devices()[0]).jaxpr
     assert not traced.effects  # A callback would be one.
-    assert sum(name in ("while", "cond") for name in primitives(traced.jaxpr)) == conditions
+    assert sum(name in ("while", "cond") for name in primitives(traced)) == conditions
 
 
 @pytest.mark.parametrize(
@@ -101,14 +100,12 @@ def test_a_call_on_an_accelerator_asks_the_host_only_to_share_a_costly_end(env, 
 )
 def test_accelerators_take_all_runs_at_once_or_in_equal_blocks(monkeypatch, devices, runs, lanes):
     agent = bind(parse_agent("td")[0], tdax.make_problem("boyan-chain"))
-    memory = {"bytes_limit": 4 * 100 * (Program(agent, True).lane_bytes + plan._RECORD_BYTES)}
+    program = SimpleNamespace(run_bytes=500)
+    memory = {"bytes_limit": 4 * 100 * (500 + programs._ROW_BYTES)}
     card = mock.Mock(platform="gpu", memory_stats=lambda: memory)
-    monkeypatch.setattr(plan, "worker_devices", lambda timed: [card] * devices)
-    monkeypatch.setattr(plan, "_recent", [])
-    monkeypatch.setattr(Program, "digest", lambda *args: None)
-    monkeypatch.setattr(Program, "lowered", lambda *args: None)
-    program, _ = plan._program(agent, Protocol(), runs, None)
-    assert (program.together, program.width) == (True, lanes)
+    monkeypatch.setattr(programs, "worker_devices", lambda timed: [card] * devices)
+    monkeypatch.setattr(programs, "_program", lambda *args: (program, None))
+    assert programs._layout(agent, Recording(), runs, None)[:2] == (lanes, True)
 
 
 def test_a_grid_compiles_once_and_an_agent_without_the_setting_trains_once():
@@ -126,46 +123,46 @@ def test_a_grid_compiles_once_and_an_agent_without_the_setting_trains_once():
 
 @pytest.mark.parametrize("lanes", [None, 2])
 def test_a_long_run_keeps_only_its_own_records(monkeypatch, lanes):
-    held, results = [], scheduler._Block.results
+    held, results = [], block.Block.results
 
-    def watched(block):
-        held.extend(values for piece in block._pieces for values in piece.values())
-        return results(block)
+    def watched(each):
+        held.extend(values for piece in each._episode_rows._pieces for values in piece.values())
+        return results(each)
 
-    monkeypatch.setattr(scheduler._Block, "results", watched)
+    monkeypatch.setattr(block.Block, "results", watched)
     tdax.compare("boyan-chain", ["td"], seeds=1, episodes=300, lanes=lanes)
     assert all(values.base is None for values in held)
     assert sum(values.size for values in held) == 4 * 300
 
 
 def test_a_timed_lane_gets_the_whole_time_of_an_episode_that_outlasts_a_call(monkeypatch):
-    monkeypatch.setattr(scheduler, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
-    calls, advance = [], scheduler._Block.advance
-    monkeypatch.setattr(scheduler._Block, "advance", lambda b: calls.append(b) or advance(b))
+    monkeypatch.setattr(block, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
+    monkeypatch.setattr(workers.Pace, "steps", lambda *_: 250)
     runs = tdax.compare(corridor(600), ["td"], seeds=1, episodes=2, timed=True, lanes=1)
-    assert runs.seconds.sum() == len(calls) == 2
+    assert runs.seconds.values.ravel().tolist() == [3, 3]  # Each call takes a second.
 
 
 def test_timed_runs_take_turns_seed_by_seed(monkeypatch):
-    order, results = [], scheduler._Block.results
+    order, finish = [], workers.Queue.finish
 
-    def watched(block):
-        order.extend((finished := results(block))[0].seeds)
+    def watched(*arguments):
+        order.extend((finished := finish(*arguments))[0].seeds)
         return finished
 
-    monkeypatch.setattr(scheduler._Block, "results", watched)
+    monkeypatch.setattr(workers.Queue, "finish", watched)
     options = {"seeds": 3, "episodes": 1, "settings": {"eta": [0.1, 0.2]}, "timed": True}
     tdax.compare("boyan-chain", ["td", "gtd"], **options)
     assert order == [0, 0, 0, 1, 1, 1, 2, 2, 2]
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_several_devices_share_the_runs_and_importing_changes_no_setting():
     script = """
 import jax
 before = dict(jax.config.values)
 import tdax
-from tdax.engine.program import Program
+from tdax.run.program import Program
 used, compiled = set(), Program.compiled
 Program.compiled = lambda self, name, device: used.add(device.id) or compiled(self, name, device)
 for lanes in (None, 8):

@@ -13,19 +13,19 @@ import jax
 import numpy as np
 import pytest
 import xarray as xr
-from support import command, run_command
+from support import command, run_command, slow
 
 import tdax
-from tdax.engine import folder
-from tdax.engine.jobs import Finished
+from tdax.study import folder
+from tdax.study.jobs import Finished
 
 pytestmark = pytest.mark.optimised
 LONG = ("compare", "cartpole-atdmc", "sarsa", "--seeds", 150)
 INTERRUPTIBLE = """
-import signal, tdax.cli, tdax.engine.scheduler
+import signal, tdax.cli, tdax.study.scheduler
 # A shell that runs the tests in the background leaves Ctrl-C ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-tdax.engine.scheduler._STORE_SECONDS = 0.05
+tdax.study.scheduler._STORE_SECONDS = 0.05
 tdax.cli.main()
 """
 
@@ -50,12 +50,13 @@ def test_the_file_holds_what_the_interface_promises(tmp_path):
     assert len(runs.to_dataframe()) == 2 * 2 * 10 * 5
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_each_format_still_opens_whole_and_is_analysed(version):
     path = Path(__file__).parent / f"format-{version}/runs.nc"
     runs = tdax.load(path)
     xr.testing.assert_equal(runs, xr.load_dataset(path))
-    assert dict(runs.sizes) == {"agent": 2, "alpha": 2, "seed": 3, "episode": 4}
+    by_step = {"step": 4} if version == 3 else {}
+    assert dict(runs.sizes) == {"agent": 2, "alpha": 2, "seed": 3, "episode": 4} | by_step
     assert runs.diverged.values.sum() == 6
     summary = tdax.summarise(runs)
     assert summary["mean"][0] == pytest.approx(float(runs.rmse[0, 0].mean()))
@@ -121,7 +122,7 @@ def test_damaged_and_newer_files_are_named(tmp_path):
         (tmp_path / "runs.nc").write_bytes(content)
         with pytest.raises(tdax.InputError, match="damaged"):
             compare(tmp_path)
-    runs.assign_attrs(format_version=3).to_netcdf(tmp_path / "runs.nc")
+    runs.assign_attrs(format_version=99).to_netcdf(tmp_path / "runs.nc")
     with pytest.raises(tdax.InputError, match="upgrade tdax"):
         tdax.load(tmp_path)
 
@@ -151,6 +152,7 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, trained):
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="there all runs finish together")
+@pytest.mark.slow
 def test_a_stopped_command_goes_on_to_the_unbroken_result(tmp_path, trained):
     for count, (stop, status) in enumerate(
         [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
@@ -175,7 +177,7 @@ def free_address():
         return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
-@pytest.mark.parametrize("hosts", [False, True])
+@pytest.mark.parametrize("hosts", [slow(False), True])
 def test_two_processes_on_one_folder_give_the_single_result(tmp_path, hosts):
     address = free_address()
     shared = ("compare", "boyan-chain", "td", "--episodes", 5, "--seeds", 9, "--out", tmp_path)
@@ -189,7 +191,9 @@ def test_two_processes_on_one_folder_give_the_single_result(tmp_path, hosts):
     xr.testing.assert_identical(tdax.load(tmp_path), compare(None, seeds=9))
 
 
-@pytest.mark.parametrize(("victim", "stop"), [(0, signal.SIGTERM), (1, signal.SIGKILL), (1, None)])
+@pytest.mark.parametrize(
+    ("victim", "stop"), [(0, signal.SIGTERM), slow(1, signal.SIGKILL), slow(1, None)]
+)
 def test_when_one_host_ends_early_all_do_and_keep_their_runs(tmp_path, victim, stop):
     address = free_address()
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from support import Toy, made_up
+from support import Toy, made_up, slow
 
 import tdax
 from tdax import Claim, Convergence, Divergence, Fluctuation, Mean, Memory
@@ -165,7 +165,7 @@ FAMILIES = {
 }
 
 
-@pytest.mark.parametrize("seeds", [10, 50])
+@pytest.mark.parametrize("seeds", [10, slow(50)])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_intervals_cover_and_equal_agents_are_seldom_told_apart(family, seeds):
     # Each setting is one repeat of an experiment. Agents a and b are equal, and c is not.

@@ -10,7 +10,7 @@ from scipy import special
 
 from tdax.analysis.scores import Score, Scores, Spec
 from tdax.analysis.statistics import Estimate, Limits, estimate, holm
-from tdax.errors import InputError, unknown
+from tdax.core.errors import InputError, unknown
 
 COLUMNS = ["claim", "paper", "estimate", "low", "high", "seeds", "verdict", "seeds_needed"]
 _LEVEL, _POWER = 0.05, 0.8

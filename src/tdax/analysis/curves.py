@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from tdax.analysis import outcomes
+from tdax.core.names import BY_STEP, quantity_of
 
 STEP_BINS = 100
 NAMES = {
@@ -16,7 +17,7 @@ NAMES = {
 
 
 def name_of(variable: str) -> str:
-    return NAMES.get(variable, variable.replace("_", " "))
+    return NAMES.get(quantity := quantity_of(variable), quantity.replace("_", " "))
 
 
 def grid_of(runs: xr.Dataset) -> list[str]:
@@ -29,6 +30,8 @@ def curve(runs: xr.Dataset, variable: str, against: str | None = None) -> xr.Dat
 
     A run is at the worst outcome once it has diverged, and throughout if it finished no episode.
     """
+    if "step" in runs[variable].dims:
+        return _recorded(runs, variable)
     by_steps = (against or ("step" if runs.attrs["step_budget"] else "episode")) == "step"
     empty, higher = outcomes.no_episode(runs), outcomes.higher_is_better(runs, variable)
     if higher is None or not (runs.diverged | empty).any():
@@ -37,6 +40,20 @@ def curve(runs: xr.Dataset, variable: str, against: str | None = None) -> xr.Dat
     if by_steps:
         return _by_steps(runs, variable, worst).where(~empty, worst)
     return runs[variable].where(runs.steps.notnull() | ~(runs.diverged | empty), worst)
+
+
+def drawn_variable(runs: xr.Dataset, variable: str, against: str | None) -> str:
+    """The records by step of `variable`, if there are any and the curve is against steps."""
+    # Returns are recorded when an episode ends, so most stretches may have none.
+    recorded = variable + BY_STEP in runs and variable != "episode_return"
+    return variable + BY_STEP if recorded and against != "episode" else variable
+
+
+def _recorded(runs: xr.Dataset, variable: str) -> xr.DataArray:
+    if (higher := outcomes.higher_is_better(runs, variable)) is None:
+        return runs[variable]
+    after_divergence = runs.diverged & runs[f"episodes{BY_STEP}"].isnull()
+    return runs[variable].where(~after_divergence, outcomes.extremes(runs, variable)[not higher])
 
 
 def _by_steps(runs: xr.Dataset, variable: str, worst: float) -> xr.DataArray:

@@ -2,6 +2,7 @@
 
 from tdax.analysis.figures import Curves, Figure, HeatMap, Sensitivity
 from tdax.analysis.scores import Convergence, Mean, Score
+from tdax.core.names import GREEDY_RETURN
 
 # The papers' episodes and scores. Means of 100 whole numbers over 195 are at least 195.01.
 PAPER_SCORES: dict[str, tuple[int, Score]] = {
@@ -16,15 +17,22 @@ def episodes(env: str) -> int:
     return PAPER_SCORES[env][0] if env in PAPER_SCORES else 100
 
 
-def score(env: str, predicts: bool, by_steps: bool) -> Score:
-    if env in PAPER_SCORES and not (by_steps or predicts):
+def score(env: str, variables: set[str], by_steps: bool) -> Score:
+    if "rmse" in variables:
+        return Mean("rmse")
+    if env in PAPER_SCORES and not by_steps:
         return PAPER_SCORES[env][1]
-    return Mean("rmse" if predicts else "episode_return")
+    return Mean("reward_rate" if "reward_rate" in variables else "episode_return")
 
 
-def figure(env: str, predicts: bool, grid: list[str]) -> Figure:
+def figure(env: str, variables: set[str], grid: list[str]) -> Figure:
+    predicts = "rmse" in variables
     if grid:
         return Sensitivity(grid[0], log=predicts) if len(grid) == 1 else HeatMap(*grid[:2])
     if predicts:
         return Curves("rmse", log=True)
-    return Curves("steps" if env.startswith("mountain-car") else "episode_return")
+    shown = "steps" if env.startswith("mountain-car") else "episode_return"
+    shown = "reward_rate" if "reward_rate" in variables else shown
+    if GREEDY_RETURN in variables:
+        return Curves((shown, GREEDY_RETURN), against="step")
+    return Curves(shown)

@@ -4,10 +4,11 @@ import numpy as np
 import xarray as xr
 
 from tdax.analysis.statistics import ANYWHERE, Span
+from tdax.core.names import ERRORS, GREEDY_RETURN, MEAN, UNFINISHED, dims_of, quantity_of
 
-_ERRORS = {"rmse", "rmspbe"}
-_COSTS = _ERRORS | {
-    "seconds", "q_loss", "rru_loss", "discriminator_loss", "generator_loss", "kl",
+_GAINS = {"episode_return", GREEDY_RETURN, "reward_rate"}
+_COSTS = {
+    *ERRORS, "seconds", "q_loss", "rru_loss", "discriminator_loss", "generator_loss", "kl",
     "marginal_distance", "dynamics_error", "reward_error", "terminal_error",
 }  # fmt: skip
 
@@ -16,7 +17,25 @@ def higher_is_better(runs: xr.Dataset, variable: str) -> bool | None:
     """None where tdax cannot know, as for a user's own variable."""
     if variable == "steps":
         return {1: True, 0: False}.get(int(runs.attrs["survival"]))
-    return True if variable == "episode_return" else False if variable in _COSTS else None
+    quantity = quantity_of(variable)
+    return True if quantity in _GAINS else False if quantity in _COSTS else None
+
+
+def step_means(runs: xr.Dataset, variable: str) -> str | None:
+    """The variable that holds each episode's mean of `variable` over its steps, if there is one."""
+    return next(
+        (
+            name
+            for name in (MEAN + variable, variable)
+            if name != "steps" and UNFINISHED + name in runs
+        ),
+        None,
+    )
+
+
+def needs_episodes(runs: xr.Dataset, variable: str) -> bool:
+    """Whether a run shows nothing of `variable` until it finishes an episode."""
+    return dims_of(variable, 1) != ("step",) and not step_means(runs, variable)
 
 
 def no_episode(runs: xr.Dataset) -> xr.DataArray:
@@ -31,7 +50,7 @@ def failed(runs: xr.Dataset) -> xr.DataArray:
 def possible(runs: xr.Dataset, variable: str) -> Span:
     if variable == "steps":
         return 0, runs.attrs["max_steps"]
-    return (0, np.inf) if variable in _COSTS else ANYWHERE
+    return (0, np.inf) if quantity_of(variable) in _COSTS else ANYWHERE
 
 
 def extremes(runs: xr.Dataset, variable: str) -> Span:
@@ -39,10 +58,13 @@ def extremes(runs: xr.Dataset, variable: str) -> Span:
     if variable == "steps":
         return possible(runs, variable)
     seen, bound = [runs[variable].values], runs.attrs["value_bound"]
+    if means := step_means(runs, variable):
+        tails = runs[UNFINISHED + means].values
+        seen += [runs[means].values, tails[~runs.diverged.values]]
     if variable == "episode_return" and "unfinished_return" in runs:
         unfinished = runs.unfinished_return.values[no_episode(runs).values]
         seen.append(unfinished[np.isfinite(unfinished)])
-    if variable in _ERRORS and runs.diverged.any():
+    if quantity_of(variable) in ERRORS and runs.diverged.any():
         seen.append(np.array([0, bound]))
     low, high = (
         float(extreme.reduce([extreme.reduce(each, None, initial=np.nan) for each in seen]))

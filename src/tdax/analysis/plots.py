@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tdax.analysis import figures, fonts, outcomes, style
-from tdax.analysis.curves import curve, name_of
+from tdax.analysis.curves import curve, drawn_variable, name_of
 from tdax.analysis.scores import Score
 from tdax.analysis.statistics import Limits, estimate
 from tdax.analysis.style import plain, show
@@ -67,7 +67,7 @@ def _curves(runs: xr.Dataset, kind: figures.Curves) -> Figure:
     shared = len(variables) == 1 and kind.panels != "family"
     figure, panels = style.panels(len(variables) * len(groups), sharey=shared)
     free, entries = iter(panels), dict[str, Any]()
-    for variable in variables:
+    for variable in (drawn_variable(runs, each, kind.against) for each in variables):
         values, name = curve(runs, variable, kind.against), _capital(name_of(variable))
         axis = str(values.dims[-1])
         limits = Limits(outcomes.possible(runs, variable), outcomes.extremes(runs, variable))

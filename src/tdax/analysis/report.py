@@ -14,13 +14,14 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from tdax import files, ownership
 from tdax.analysis import figures, outcomes, plots, style
 from tdax.analysis.claims import COLUMNS, Claim, judge
 from tdax.analysis.curves import curve, grid_of
 from tdax.analysis.scores import Convergence, Mean, Score
 from tdax.analysis.statistics import Limits, estimate
-from tdax.errors import InputError, unknown
+from tdax.core import files, ownership
+from tdax.core.errors import InputError, unknown
+from tdax.core.names import dims_of
 
 
 class Analysis(msgspec.Struct, frozen=True):
@@ -56,10 +57,13 @@ class Analysis(msgspec.Struct, frozen=True):
                 arm.pick(cells)
                 scores.append(arm.score or self.score)
         for each in scores:
-            each.check(length)
+            if isinstance(each, Mean) and dims_of(each.variable, 1) == ("step",):
+                each.check_records(attrs["step_budget"] or 10**9, attrs["every"] or 1)
+            else:
+                each.check(length)
         for name in needed - variables:
             missing = unknown("variable", name, sorted(variables))
-            raise InputError(f"{missing} (timed=True and diagnostics=True record more)")
+            raise InputError(f"{missing} (every, evaluate, timed and diagnostics record more)")
         for each in scores:
             each.higher_is_better(xr.Dataset(attrs=attrs))
         for name in self.figure.swept() - set(cells.dims):

@@ -10,9 +10,11 @@ import numpy as np
 import xarray as xr
 
 from tdax.analysis import outcomes
-from tdax.analysis.curves import curve, name_of
+from tdax.analysis.areas import mean_over_steps
+from tdax.analysis.curves import STEP_BINS, curve, name_of
 from tdax.analysis.statistics import Limits, Span
-from tdax.errors import InputError, check_count
+from tdax.core.errors import InputError, check_count
+from tdax.core.names import BY_STEP, UNFINISHED
 
 
 class Spec(msgspec.Struct, frozen=True, tag=True):
@@ -48,9 +50,11 @@ class _Score(Spec, frozen=True):
 class Mean(_Score, frozen=True):
     """The mean of `variable ** power` from episode `first` to `last`, both included.
 
-    Under a step budget, `first` and `last` are percentages of the budget. `better` is `"higher"`
-    or `"lower"`. It is needed where tdax cannot know: for a variable of your own, for a power
-    of the return, and for `steps` unless the problem has `survival`.
+    Under a step budget, and for a variable along `step`, `first` and `last` are percentages of the
+    steps. An error is then averaged over every step from 0, which gives the area under its curve.
+
+    `better` is `"higher"` or `"lower"`. It is needed where tdax cannot know: for a variable of your
+    own, for a power of the return, and for `steps` unless the problem has `survival`.
     """
 
     variable: str
@@ -69,7 +73,7 @@ class Mean(_Score, frozen=True):
 
     def label(self, runs: xr.Dataset) -> str:
         name = name_of(self.variable) + (f"^{self.power}" if self.power != 1 else "")
-        if runs.attrs["step_budget"]:
+        if runs.attrs["step_budget"] or "step" in runs[self.variable].dims:
             return f"mean {name}, {self.first - 1}-{self.last or 100}% of the steps"
         last = min(self.last or runs.sizes["episode"], runs.sizes["episode"])
         return f"mean {name}, episodes {self.first}-{last}"
@@ -87,8 +91,24 @@ class Mean(_Score, frozen=True):
 
     def _span(self, runs: xr.Dataset, variable: str) -> xr.DataArray:
         values = curve(runs, variable)
+        if "step" in runs[variable].dims:
+            start, end = self._edges(runs.attrs["step_budget"] or int(runs.step[-1]))
+            return values.where(((values.step > start) | (start == 0)) & (values.step <= end))
         self.check(values.shape[-1])
         return values[..., self.first - 1 : self.last]
+
+    def _edges(self, steps: int) -> tuple[float, float]:
+        self.check(STEP_BINS)
+        return (self.first - 1) * steps / 100, min(self.last or 100, 100) * steps / 100
+
+    def check_records(self, steps: int, every: int) -> None:
+        """Refuses a span that holds none of the records by step."""
+        start, end = self._edges(steps)
+        if start and end // every == start // every:
+            raise InputError(
+                f"no record lies from {self.first - 1}% to {self.last or 100}% of the steps; "
+                "widen the score, or make every smaller"
+            )
 
     def check(self, length: int) -> None:
         if not 1 <= self.first <= (end := min(self.last or length, length)):
@@ -96,7 +116,10 @@ class Mean(_Score, frozen=True):
 
     def _failed(self, runs: xr.Dataset, scores: xr.DataArray) -> xr.DataArray:
         """A run without a score has failed, unless its agent does not record the variable."""
-        failed, missing = outcomes.failed(runs), scores.isnull()
+        missing = scores.isnull()
+        if not outcomes.needs_episodes(runs, self.variable):
+            return runs.diverged | (missing & ~(missing | runs.diverged).all("seed"))
+        failed = outcomes.failed(runs)
         if not (missing & ~failed).any():
             return failed
         steps = self._span(runs, "steps")
@@ -111,11 +134,25 @@ class Mean(_Score, frozen=True):
             powers = np.array([*span, np.clip(0, *span)], float) ** self.power
         return powers.min(), powers.max()
 
-    def measure(self, runs: xr.Dataset) -> Scores:
+    def _means(self, runs: xr.Dataset) -> xr.DataArray:
+        budget, means = runs.attrs["step_budget"], outcomes.step_means(runs, self.variable)
+        if budget and means:
+            if self.power != 1:
+                runs = runs.drop_vars(means + BY_STEP, errors="ignore")
+                runs = runs.assign(
+                    {n: runs[n].astype(float) ** self.power for n in (means, UNFINISHED + means)}
+                )
+            return mean_over_steps(runs, means, *self._edges(budget))
         values = self._span(runs, self.variable)
         if self.power != 1:
             values = values.astype(np.float64) ** self.power
-        scores = values.mean(values.dims[-1:], dtype=np.float64)
+        if means == self.variable:  # A mean over each episode's steps, such as the reward rate.
+            lengths = runs.steps.isel(episode=slice(self.first - 1, self.last)).fillna(0)
+            return values.astype(np.float64).weighted(lengths).mean("episode")
+        return values.mean(values.dims[-1:], dtype=np.float64)
+
+    def measure(self, runs: xr.Dataset) -> Scores:
+        scores = self._means(runs)
         failed, ends = self._failed(runs, scores), outcomes.extremes(runs, self.variable)
         low, high = self._powers(ends)
         if failed.any():

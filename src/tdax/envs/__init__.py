@@ -1,1 +1,1 @@
-"""Problems to learn on: finite MDPs and a thin layer over gymnax."""
+"""Problems to learn on: finite MDPs, and the catalogue of names."""

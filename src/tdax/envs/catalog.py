@@ -10,10 +10,10 @@ import numpy as np
 from gymnax.environments.classic_control import acrobot, cartpole, mountain_car
 from gymnax.wrappers.purerl import GymnaxWrapper
 
+from tdax.core.errors import InputError, unknown
+from tdax.core.problem import Problem
 from tdax.envs import chains
 from tdax.envs.finite import FiniteMDP
-from tdax.envs.problem import Problem
-from tdax.errors import InputError, unknown
 
 _FINITE = {
     "boyan-chain": (chains.boyan_chain, {"alpha": 0.5, "eta": 0.25, "beta": 0.1}),

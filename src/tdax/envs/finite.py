@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from gymnax.environments import environment, spaces
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.sparse import csgraph
 
-from tdax.errors import InputError
+from tdax.core.errors import InputError
+from tdax.core.tables import Table, Tabulated, choose, lookup
 
-type Table = NDArray[Any]
 _LEAK = 1e-10  # Keeps sums over an endless episode finite, and their ratios as they are.
 
 
@@ -22,7 +21,7 @@ class FiniteState(environment.EnvState):
     index: jax.Array
 
 
-class FiniteMDP(environment.Environment):
+class FiniteMDP(Tabulated):
     """An MDP with `S` states and `A` actions, with features and a policy to evaluate.
 
     Observations are state indices.
@@ -39,6 +38,8 @@ class FiniteMDP(environment.Environment):
         cut: For a continuing task, the chance that entering a state ends an episode
             while the stream goes on: a variable discount. A number or `[S]`.
         initial_weights: `[d]`, for linear learners; in control, for each action. Zero by default.
+        weighting: `[S]`, how much each state counts in the errors. By default the RMSE counts
+            non-terminal states equally, and the RMSPBE by the behaviour policy's visits.
         name: For titles and result files.
     """
 
@@ -55,6 +56,7 @@ class FiniteMDP(environment.Environment):
         gamma: float = 1.0,
         cut: float | ArrayLike = 0.0,
         initial_weights: ArrayLike | None = None,
+        weighting: ArrayLike | None = None,
         name: str = "finite-mdp",
     ) -> None:
         moves = _table("transitions", transitions, ("S", "A", "S"))
@@ -90,6 +92,9 @@ class FiniteMDP(environment.Environment):
         d = self.features.shape[1]
         weights = np.zeros(d) if initial_weights is None else initial_weights
         self.initial_weights = _table("initial_weights", weights, (d,))
+        self.weighting = (
+            None if weighting is None else _shares(_table("weighting", weighting, (S,)))
+        )
         self.gamma, self._name = gamma, name
 
     def _distribution(self, name: str, value: ArrayLike, shape: tuple[int, ...]) -> Table:
@@ -175,7 +180,7 @@ class FiniteMDP(environment.Environment):
 
     @property
     def default_params(self) -> environment.EnvParams:
-        """A task that never stops is reported in episodes of 100 steps."""
+        """A task that never stops is reported in windows of 100 steps."""
         return environment.EnvParams(10_000 if self.stop.any() else 100)
 
     @property
@@ -191,23 +196,6 @@ class FiniteMDP(environment.Environment):
 
     def observation_space(self, params: Any = None) -> spaces.Discrete:
         return spaces.Discrete(len(self.transitions))
-
-
-def lookup(table: NDArray[Any], row: jax.Array | int) -> jax.Array:
-    """`table[row]`, without the handling of negative rows, which is half of a small step's time."""
-    table = table.astype(jax.dtypes.canonicalize_dtype(table.dtype))
-    if (table == table[0]).all():
-        return jnp.asarray(table[0])
-    return jax.lax.dynamic_index_in_dim(table, jnp.uint32(row), keepdims=False)
-
-
-def choose(odds: Table, row: jax.Array | int, uniform: jax.Array) -> jax.Array:
-    """An index drawn from the probabilities `odds[row]`."""
-    if odds.shape[-1] == 1:
-        return jnp.int32(0)
-    edges = np.cumsum(odds, -1)[..., :-1]
-    edges[edges > 1 - 1e-12] = 2  # Rounding must not reach an outcome with no probability.
-    return (uniform >= lookup(edges, row)).sum(dtype=jnp.int32)
 
 
 def _table(name: str, value: ArrayLike, *shapes: tuple[int | str, ...]) -> Table:
@@ -239,7 +227,13 @@ def _normalised(name: str, table: Table) -> Table:
     return table / totals
 
 
-def _states(name: str, value: ArrayLike, count: int) -> NDArray[Any]:
+def _shares(weighting: Table) -> Table:
+    if weighting.min() < 0 or not weighting.any():
+        raise InputError("weighting must be at least 0 in every state, and above 0 in some")
+    return weighting / weighting.sum()
+
+
+def _states(name: str, value: ArrayLike, count: int) -> Table:
     states = np.asarray(value)
     if states.dtype == bool or not np.isin(states, np.arange(count)).all():
         raise InputError(f"{name} must give states by number, from 0 to {count - 1}, not {states}")

@@ -1,0 +1,1 @@
+"""Linear agents, network agents, and the parts that they are made of."""

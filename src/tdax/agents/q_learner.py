@@ -1,0 +1,144 @@
+"""Deep Q-learning from four parts: a network, a target rule, a source of batches, an explorer."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from tdax.agents.exploration import EpsilonGreedy
+from tdax.agents.networks import QNetwork
+from tdax.agents.replay import Replay, Source
+from tdax.agents.targets import QTarget, TargetState
+from tdax.core.agent import Agent, Metrics, Step
+from tdax.core.errors import InputError
+from tdax.core.flow import PyTree
+from tdax.core.problem import Obs, Problem
+from tdax.core.settings import Default, internal, static
+from tdax.updates.descent import Trained
+from tdax.updates.q_learning import Params
+
+_PARTS = {"q_network": QNetwork, "target": QTarget, "replay": Source, "explorer": EpsilonGreedy}
+
+
+class QState(NamedTuple):
+    q: Trained
+    statistics: PyTree  # The network's, of its inputs.
+    target: TargetState
+    replay: PyTree
+    steps: jax.Array
+    value: jax.Array  # Of the last observation that it acted on.
+
+
+class _TakesItsPartsSettings(type):
+    """Lets `DQN(epsilon=0.2)` stand for `DQN().set(epsilon=0.2)`."""
+
+    def __call__(cls: Any, **given: Any) -> Any:
+        own = {field.name for field in dataclasses.fields(cls)} & given.keys()
+        agent = super().__call__(**{name: given.pop(name) for name in own})
+        return agent.set(**given) if given else agent
+
+
+class QLearner(Agent[QState], metaclass=_TakesItsPartsSettings):
+    """A Q-learner made of parts, whose settings it also takes as its own.
+
+    Attributes:
+        q_network: A `QNetwork`, which holds the values.
+        target: A `QTarget`, which says what they are trained towards.
+        replay: A `Source` of batches, such as `Replay`.
+        explorer: An `EpsilonGreedy`, or a subclass with another `choose`.
+        updates: Updates for each environment step, from the first step on.
+        optimizer: An optax optimiser, or a function from `learning_rate` to one. Adam by default.
+    """
+
+    q_network: QNetwork = internal(QNetwork(), traced=True)
+    target: QTarget = internal(QTarget(), traced=True)
+    replay: Source = internal(Replay(), traced=True)
+    explorer: EpsilonGreedy = internal(EpsilonGreedy(), traced=True)
+    gamma: float = Default(0.99)
+    learning_rate: float = Default(1e-3)
+    batch_size: int = static(32)
+    updates: int = static(1)
+    optimizer: Any = static(None)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        if sum(issubclass(base, QLearner) for base in cls.__bases__) > 1:
+            raise InputError(
+                f"{cls.__name__} would keep the parts of only one of its bases; "
+                "combine parts instead, as in tdax.generated(tdax.FastDQN())"
+            )
+        for name in vars(cls).keys() & {"remember", "sample", "apply", "loss", "choose", "end"}:
+            raise InputError(f"{cls.__name__}.{name} would never be called; override it in a part")
+        super().__init_subclass__(**options)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and name in (settings := self.settings()):
+            return settings[name]
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+
+    def bind(self, problem: Problem) -> Self:
+        if isinstance(self.optimizer, tuple) and not isinstance(self.learning_rate, Default):
+            raise InputError(
+                "learning_rate cannot reach an optimiser that is already built; "
+                "pass a function of the rate, such as optimizer=optax.rmsprop"
+            )
+        for name, kind in _PARTS.items():
+            if not isinstance(part := getattr(self, name), kind):
+                raise InputError(f"{name} must be a tdax.{kind.__name__}, not {part!r}")
+        self.refuse_shared_names()
+        parts = {name: getattr(self, name).bind(problem) for name in _PARTS}
+        return self.replace(problem=problem, **parts)
+
+    @property
+    def _optimizer(self) -> optax.GradientTransformation:
+        chosen = self.optimizer or optax.adam
+        return chosen(self.learning_rate) if callable(chosen) else chosen
+
+    def init(self, key: jax.Array) -> QState:
+        params, statistics = self.q_network.init(key)
+        q, target = Trained.start(params, self._optimizer), self.target.init(params)
+        return QState(q, statistics, target, self.replay.init(key), jnp.int32(0), jnp.zeros(()))
+
+    def act(self, state: QState, obs: Obs, key: jax.Array) -> tuple[QState, jax.Array]:
+        values = self.values(self.weights(state), obs)
+        # The greedy value, since a network may mask an action with a huge negative one.
+        return state._replace(value=values.max()), self.explorer.choose(values, key)
+
+    def update(self, state: QState, step: Step, key: jax.Array) -> tuple[QState, Metrics]:
+        def learn(state: QState, bits: jax.Array) -> tuple[QState, None]:
+            q = state.q.descend(self._loss(state, bits), self._optimizer)
+            return state._replace(q=q, target=self.target.follow(state.target, q.params)), None
+
+        steps, seen = state.steps + 1, self.problem.encode(step.next_obs)
+        state = state._replace(
+            statistics=self.q_network.observe(state.statistics, seen, steps),
+            replay=self.replay.add(state.replay, step),
+            steps=steps,
+        )
+        bits = jax.random.bits(key, (self.updates, self.batch_size), jnp.uint32)
+        return jax.lax.scan(learn, state, bits)[0], {"value": state.value}
+
+    def _loss(self, state: QState, bits: jax.Array) -> Callable[[Params], jax.Array]:
+        """The loss on one batch, as a function of the parameters."""
+
+        def apply(params: Params, obs: jax.Array) -> jax.Array:
+            return self.q_network.apply(params, state.statistics, obs)
+
+        batch, discount = self.replay.sample(state.replay, bits, self.gamma)
+        target_params = state.target.params or state.q.params
+        return lambda params: self.target.loss(params, target_params, apply, batch, discount)
+
+    def end_episode(self, state: QState, key: jax.Array) -> QState:
+        return state._replace(replay=self.replay.end_episode(state.replay, key))
+
+    def weights(self, state: QState) -> tuple[Params, PyTree]:
+        return state.q.params, state.statistics
+
+    def values(self, weights: tuple[Params, PyTree], obs: Obs) -> jax.Array:
+        return self.q_network.apply(*weights, self.problem.encode(obs)[None])[0]
+
+    def diagnose(self, state: QState, key: jax.Array) -> Metrics:
+        loss = self._loss(state, jax.random.bits(key, (256,), jnp.uint32))
+        return {"q_loss": loss(state.q.params)} | self.replay.diagnose(state.replay, key)

@@ -1,0 +1,53 @@
+"""What a Q-learner's values are trained towards."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+
+from tdax.core.agent import ForProblem
+from tdax.core.flow import choose_between
+from tdax.core.problem import Problem
+from tdax.core.settings import static
+from tdax.updates.q_learning import Apply, Batch, Params, q_loss
+
+
+class TargetState(NamedTuple):
+    params: Params | None  # None if the target network is the network itself.
+    updates: jax.Array
+
+
+class QTarget(ForProblem):
+    """The target and loss of Q-learning. Override `loss` for another.
+
+    Attributes:
+        target_period: Updates between copies to the target network: by default 1, as in
+            GRL's paper, or 100 with `double`, which at 1 would change nothing.
+        double: Whether to use double Q-learning.
+        advantage: The weight of advantage learning.
+    """
+
+    target_period: int | None = static(None)
+    double: bool = static(False)
+    advantage: float = 0.0
+
+    def bind(self, problem: Problem) -> Self:
+        period = self.target_period or (100 if self.double else 1)
+        return super().bind(problem).replace(target_period=period)
+
+    def init(self, params: Params) -> TargetState:
+        return TargetState(None if self.target_period == 1 else params, jnp.int32(0))
+
+    def loss(
+        self, params: Params, target_params: Params, apply: Apply, batch: Batch, discount: jax.Array
+    ) -> jax.Array:
+        """The loss on `batch`. `apply(params, obs)` gives `[n, actions]` values."""
+        return q_loss(params, target_params, apply, batch, discount, self.double, self.advantage)
+
+    def follow(self, state: TargetState, params: Params) -> TargetState:
+        """The state after an update that gave `params`."""
+        updates = state.updates + 1
+        if state.params is None or self.target_period is None:
+            return TargetState(None, updates)
+        due = updates % self.target_period == 0
+        return TargetState(choose_between(due, params, state.params), updates)

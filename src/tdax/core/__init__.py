@@ -1,0 +1,1 @@
+"""The few types that all else shares: agents, problems, settings and errors."""

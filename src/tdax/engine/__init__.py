@@ -1,1 +1,0 @@
-"""Runs agents: one run, then many over seeds, settings and devices."""

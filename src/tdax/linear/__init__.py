@@ -1,1 +1,0 @@
-"""Linear learners, their features and the Monte Carlo correction."""

@@ -1,0 +1,1 @@
+"""One run: the loop, what it records, and the executors that compute it."""

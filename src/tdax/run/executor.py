@@ -1,0 +1,166 @@
+"""Takes a run forward, in the way that suits the device. What is computed never changes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from tdax.core.agent import Metrics
+from tdax.core.flow import when
+from tdax.run.keys import AgentKeys
+from tdax.run.lanes import any_lane, masked
+from tdax.run.loop import DIVERGED, GOING, Loop, Run
+
+_KEYS_AHEAD = 128
+
+
+class Stop(NamedTuple):
+    """A run pauses at this many steps or episodes, and is recorded `every` so many steps."""
+
+    steps: jax.Array | int
+    episodes: jax.Array | int
+    every: jax.Array | int
+
+
+class Table(NamedTuple):
+    """The rows of one call. A lane with nothing to add to a row leaves NaN there."""
+
+    columns: Metrics
+    used: jax.Array
+
+    @classmethod
+    def empty(cls, blank: Metrics, room: int) -> Table:
+        return cls({name: jnp.full(room, value) for name, value in blank.items()}, jnp.int32(0))
+
+    def add(self, row: Metrics, counts: jax.Array) -> Table:
+        columns = {
+            name: lax.dynamic_update_index_in_dim(column, row[name], jnp.uint32(self.used), 0)
+            for name, column in self.columns.items()
+        }
+        return Table(columns, self.used + any_lane(counts))
+
+
+class _KeysAhead:
+    """The agent's keys for the next observations. A CPU draws many at the cost of a few."""
+
+    def __init__(self, loop: Loop, run: Run) -> None:
+        # Each word has its own array, so that XLA works out only those that the agent reads.
+        def words(number: jax.Array) -> list[list[jax.Array]]:
+            return [
+                list(jax.random.key_data(key)) for key in run.keys.for_agent(loop.agent, number)
+            ]
+
+        self._loop, self._first = loop, loop.observation_number(run)
+        self._words = jax.vmap(words)(self._first + jnp.arange(_KEYS_AHEAD, dtype=jnp.uint32))
+
+    def left(self, run: Run) -> jax.Array:
+        return _KEYS_AHEAD - (self._loop.observation_number(run) - self._first).astype(jnp.int32)
+
+    def step(self, run: Run, env_key: jax.Array) -> Run:
+        place = self._loop.observation_number(run) - self._first
+        kind = jax.random.key_impl(env_key)
+        keys = (
+            jax.random.wrap_key_data(jnp.stack([w[place] for w in words]), impl=kind)
+            for words in self._words
+        )
+        return self._loop.step(run, AgentKeys(*keys), env_key)
+
+
+class _Carry(NamedTuple):
+    run: Run
+    episodes: Table
+    records: Table
+
+
+class Executor(NamedTuple):
+    """How a run is computed.
+
+    Attributes:
+        lanes: Whether other runs step beside it under `vmap`, so that it must be masked when idle.
+        stride: Steps between two looks at the lanes. A GPU's host must read each such condition.
+        wait: Whether lanes wait for each other at an episode's end, to share a costly one. If not,
+            no condition is read at all, and a call lasts `room` strides however far the runs get.
+    """
+
+    lanes: bool = False
+    stride: int = 1
+    wait: bool = True
+
+    def advance(self, loop: Loop, run: Run, stop: Stop, room: int) -> tuple[Run, Metrics, Metrics]:
+        """The run at `stop`, or sooner if it diverges or fills `room` rows; and its new rows."""
+        no_episode, no_record = loop.blank_rows(run)
+        only_if = masked if self.lanes else when
+
+        def steps_to_record(run: Run) -> jax.Array:
+            assert run.stretch
+            return jnp.where(run.stretch.after_a_record, stop.every - run.stretch.tally.steps, 0)
+
+        def wanted(run: Run) -> jax.Array:
+            short = (run.steps < stop.steps) & (run.episodes < stop.episodes)
+            due = steps_to_record(run) == 0 if run.stretch else False
+            return (run.status != DIVERGED) & (short | due)
+
+        def turn(carry: _Carry, ahead: _KeysAhead | None = None) -> _Carry:
+            """Steps up to the next event, and deals with that."""
+            run, episodes, records = carry
+            count = jnp.where(wanted(run), stop.steps - run.steps, 0)
+            count = jnp.minimum(count, steps_to_record(run)) if run.stretch else count
+            if ahead:
+                going = _going_for(run, jnp.minimum(count, ahead.left(run)))
+                run = lax.while_loop(going, partial(ahead.step, env_key=loop.env_key(run)), run)
+            else:
+                run = self._steps_in_lanes(loop, run, count)
+            ended = (run.status != GOING) & (run.status != DIVERGED)
+            run, row = only_if(ended, lambda both: loop.next_episode(both[0]), (run, no_episode))
+            episodes = episodes.add(row, ended)
+            if run.stretch:
+                due = (steps_to_record(run) == 0) & (run.status != DIVERGED)
+                run, row = only_if(due, lambda both: loop.record(both[0]), (run, no_record))
+                records = records.add(row, due)
+            return _Carry(run, episodes, records)
+
+        def goes_on(carry: _Carry) -> jax.Array:
+            has_room = jnp.maximum(carry.episodes.used, carry.records.used) < room
+            return any_lane(wanted(carry.run)) & has_room
+
+        def turns_on_keys_ahead(carry: _Carry) -> _Carry:
+            ahead = _KeysAhead(loop, carry.run)
+            return lax.while_loop(
+                lambda c: goes_on(c) & (ahead.left(c.run) > 0), lambda c: turn(c, ahead), carry
+            )
+
+        carry = _Carry(run, Table.empty(no_episode, room), Table.empty(no_record, room))
+        if self.wait:
+            carry = lax.while_loop(goes_on, turn if self.lanes else turns_on_keys_ahead, carry)
+        else:
+            carry = _repeat(room, turn, carry)
+        return carry.run, carry.episodes.columns, carry.records.columns
+
+    def _steps_in_lanes(self, loop: Loop, run: Run, count: jax.Array) -> Run:
+        going, env_key = _going_for(run, count), loop.env_key(run)
+
+        def step(run: Run) -> Run:
+            keys = run.keys.for_agent(loop.agent, loop.observation_number(run))
+            return masked(going(run), lambda run: loop.step(run, keys, env_key), run)
+
+        def stride(run: Run) -> Run:
+            return _repeat(self.stride, step, run)
+
+        if not self.wait:
+            return stride(run)
+        return lax.while_loop(lambda run: any_lane(going(run)), stride, run)
+
+
+def _going_for(run: Run, count: jax.Array) -> Callable[[Run], jax.Array]:
+    """Whether a later state of `run` is in the same episode, and under `count` steps on."""
+    last = run.episode.steps + count
+    return lambda run: (run.status == GOING) & (run.episode.steps < last)
+
+
+def _repeat[T](count: int, change: Callable[[T], T], carry: T) -> T:
+    if count == 1:
+        return change(carry)
+    return lax.fori_loop(0, count, lambda _, carry: change(carry), carry)

@@ -1,0 +1,51 @@
+"""Which executor and compiler a kind of agent gets, and how many of its runs step together."""
+
+from typing import NamedTuple
+
+import jax
+from jax.extend import core
+
+from tdax.agents.prediction import FEW_FEATURES, VECTOR, Predictor
+from tdax.core.agent import Agent
+from tdax.run.executor import Executor
+from tdax.run.keys import seed_key
+from tdax.run.protocol import Recording
+
+STRIDE = 8
+
+
+class Layout(NamedTuple):
+    """`lanes` runs step together.
+
+    If `batched`, they are a whole block under plain XLA, as suits an accelerator. If not, a block's
+    runs take turns, `lanes` at a time, in the CPU kernel unless `plain` is set.
+    """
+
+    lanes: int = 1
+    batched: bool = False
+    plain: bool = False
+
+    def executor(self, agent: Agent, recording: Recording) -> Executor:
+        if not self.batched:
+            return Executor(lanes=self.lanes > 1)
+        # These pause often, and a call without waiting cannot end early.
+        pauses = recording.timed or recording.diagnostics or recording.evaluate > 0
+        return Executor(lanes=True, stride=STRIDE, wait=pauses or _loops_at_the_end(agent))
+
+
+def cpu_lanes(agent: Agent) -> int:
+    """Vector instructions can span runs if those have few features and end episodes together."""
+    if isinstance(agent, Predictor) and agent.mdp.features.shape[1] <= FEW_FEATURES:
+        return VECTOR if agent.mdp.length_spread() < 0.25 else 1
+    return 1
+
+
+def _loops_at_the_end(agent: Agent) -> bool:
+    """Whether closing an episode takes a loop, as a refit does, and so costs many steps."""
+
+    def has_loop(jaxpr: core.Jaxpr) -> bool:
+        own = any(eqn.primitive.name in ("while", "scan") for eqn in jaxpr.eqns)
+        return own or any(map(has_loop, core.subjaxprs(jaxpr)))
+
+    agent, key = agent.at(0), jax.eval_shape(seed_key, 0)
+    return has_loop(jax.make_jaxpr(agent.end_episode)(jax.eval_shape(agent.init, key), key))

@@ -1,0 +1,1 @@
+"""Many runs: their plan, their scheduling and the folder that stores them."""

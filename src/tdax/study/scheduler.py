@@ -1,0 +1,129 @@
+"""Trains jobs block by block, and stores results and checkpoints as it goes."""
+
+import concurrent.futures
+import itertools
+import threading
+import time
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+from rich import progress
+from rich.console import Console
+
+from tdax.run.cache import disk_cache
+from tdax.run.program import Device, Program
+from tdax.run.protocol import Protocol
+from tdax.study.block import Block
+from tdax.study.checkpoints import Name, Place
+from tdax.study.folder import Folder
+from tdax.study.jobs import Finished, Job
+from tdax.study.workers import Queue, blocks, worker_devices
+
+_STORE_SECONDS, _CHECKPOINT_SECONDS = 1.0, 30.0
+
+
+def train(
+    seeds: Mapping[Job, np.ndarray], protocol: Protocol, folder: Folder | None, title: str
+) -> list[Finished]:
+    """Trains each job's seeds. However it ends, `folder` gets what has been done."""
+    return _Training(seeds, protocol, folder, title).run()
+
+
+class _Training:
+    def __init__(
+        self, seeds: Mapping[Job, np.ndarray], protocol: Protocol, folder: Folder | None, title: str
+    ) -> None:
+        self._protocol, self._folder = protocol, folder
+        self._checkpoints = folder.checkpoints if folder else None
+        self._devices = worker_devices(protocol.recording.timed)
+        by_program: dict[Program, dict[Job, np.ndarray]] = {}
+        for job, wanted in seeds.items():
+            if len(wanted):
+                by_program.setdefault(job.program, {})[job] = wanted
+        self._queues = [Queue(*each, len(self._devices)) for each in by_program.items()]
+        self._uncompiled, self._stop = iter(by_program), threading.Event()
+        self._finished, self._stored = list[Finished](), 0
+        self._outgrown: list[tuple[list[Name], list[Place]]] = []
+        console = Console(stderr=True)
+        self._bar = progress.Progress(
+            *progress.Progress.get_default_columns(),
+            "left",
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        )
+        total = sum(map(len, seeds.values()))
+        self._task = self._bar.add_task(title.replace("[", "\\["), total=total)
+
+    def run(self) -> list[Finished]:
+        workers, x64 = len(self._devices), jax.config.read("jax_enable_x64")
+        with disk_cache(), self._bar, concurrent.futures.ThreadPoolExecutor(workers) as pool:
+            running = {pool.submit(self._work, worker, x64) for worker in range(workers)}
+            try:
+                while running:
+                    done, running = concurrent.futures.wait(
+                        running, _STORE_SECONDS, "FIRST_EXCEPTION"
+                    )
+                    for future in done:
+                        future.result()
+                    self._store(last=not running)
+            finally:
+                self._stop.set()
+                pool.shutdown()
+                self._store(last=True)
+        return self._finished
+
+    def _store(self, last: bool) -> None:
+        if self._folder is None:
+            return
+        outgrown = [self._outgrown.pop() for _ in range(len(self._outgrown))]
+        fresh = self._finished[self._stored :]
+        self._stored += len(fresh)
+        self._folder.add(fresh, last)
+        for runs in outgrown:  # A checkpoint goes only once the run's results are safe.
+            self._folder.flush()
+            self._folder.checkpoints.drop_earlier(*runs)
+
+    def _work(self, worker: int, x64: bool) -> None:
+        device, recording, queues = self._devices[worker], self._protocol.recording, self._queues
+        with jax.enable_x64(x64):
+            # Workers that came to a program together would all wait for one to compile it.
+            for program in itertools.takewhile(lambda _: not self._stop.is_set(), self._uncompiled):
+                for name in recording.functions:
+                    program.compiled(name, device)
+            for queue, places in blocks(queues[worker:] + queues[:worker], recording):
+                if self._stop.is_set():
+                    return
+                self._train(queue, places, device)
+
+    def _train(self, queue: Queue, places: np.ndarray, device: Device) -> None:
+        checkpoints = self._checkpoints if queue.reusable else None
+        names = queue.names(places) if checkpoints else []
+        stored = [checkpoints.load(name, self._protocol) for name in names] if checkpoints else []
+        seeds, numbers = queue.seeds[places], queue.numbers(places)
+        block = Block(queue.program, self._protocol, device, seeds, numbers, stored)
+        began = saved = time.perf_counter()
+        # What a checkpoint holds is taken off the total, or it would pass for speed.
+        shown = block.progress()
+        self._bar.update(self._task, total=(self._bar.tasks[0].total or 0) - shown)
+        while not block.finished:
+            called, before = time.perf_counter(), block.steps
+            block.advance(queue.pace.steps(len(places)))
+            now, done = time.perf_counter(), block.progress()
+            queue.pace.note(len(places), int((block.steps - before).max()), now - called)
+            self._bar.advance(self._task, done - shown)
+            shown, stopping = done, self._stop.is_set()
+            if block.finished:
+                break
+            if checkpoints and (stopping or now - saved >= _CHECKPOINT_SECONDS):
+                checkpoints.save(names, block.places(), block.checkpoint())
+                saved = now
+            if stopping:
+                return
+        seconds = time.perf_counter() - began
+        self._finished.extend(queue.finish(places, block.results(), seconds))
+        if checkpoints and checkpoints.worth_keeping(names, block.checkpoint_bytes(), seconds):
+            checkpoints.save(names, block.places(), block.checkpoint())
+        elif saved > began:
+            self._outgrown.append((names, block.places()))

@@ -1,0 +1,75 @@
+"""Batches of transitions, and the loss of Q-learning on one."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tdax.core.errors import InputError
+from tdax.core.flow import PyTree
+
+type Params = PyTree
+type Apply = Callable[[Params, jax.Array], jax.Array]
+
+
+class Batch(NamedTuple):
+    """`n` transitions: observations of shape `[n, ...]`, and the rest `[n]`.
+
+    `terminated` is false at a time limit.
+    """
+
+    obs: jax.Array
+    action: jax.Array
+    reward: jax.Array
+    next_obs: jax.Array
+    terminated: jax.Array
+
+    def check(self, actions: int) -> None:
+        """Refuses shapes that would broadcast, and actions out of range unless they are traced."""
+        obs, action, reward, next_obs, terminated = shapes = [jnp.shape(x) for x in self]
+        if obs != next_obs or not obs[:1] == action == reward == terminated:
+            raise InputError(
+                "a Batch needs obs and next_obs of one shape [n, ...], and action, reward and "
+                f"terminated of shape [n]; got {shapes}"
+            )
+        if not isinstance(self.action, jax.core.Tracer):
+            for each in np.setdiff1d(self.action, np.arange(actions)):
+                raise InputError(
+                    f"actions must be whole numbers from 0 to {actions - 1}, not {each}"
+                )
+
+
+def q_loss(
+    params: Params,
+    target_params: Params,
+    apply: Apply,
+    batch: Batch,
+    gamma: float | jax.Array,
+    double: bool = False,
+    advantage: float | jax.Array = 0.0,
+) -> jax.Array:
+    """The mean squared TD error. `apply(params, obs)` gives `[n, actions]` values.
+
+    `gamma` is a number or `[n]`. With `double`, `params` choose the next action (van Hasselt
+    et al., 2016). `advantage` lowers each target by that share of its action's gap to the
+    best one (Bellemare et al., 2016).
+    """
+    values, later = apply(params, batch.obs), apply(target_params, batch.next_obs)
+    batch.check(values.shape[-1])
+    chex.assert_shape([values, later], (len(batch.obs), None))
+    chex.assert_rank([gamma, advantage], [{0, 1}, 0])
+    best = _pick(later, apply(params, batch.next_obs).argmax(1)) if double else later.max(1)
+    taken = _pick(values, batch.action)
+    target = batch.reward + gamma * jnp.where(batch.terminated, 0, best)
+    target -= advantage * (values.max(1) - taken)
+    return jnp.mean((jax.lax.stop_gradient(target) - taken) ** 2)
+
+
+def _pick(values: jax.Array, action: jax.Array) -> jax.Array:
+    """NaN for an action out of range, which under `jit` cannot be refused."""
+    chosen = action[:, None] == jnp.arange(values.shape[1])
+    known = (action >= 0) & (action < values.shape[1])
+    return jnp.sum(jnp.where(chosen, values, 0), 1) * jnp.where(known, 1, jnp.nan)
