@@ -66,7 +66,7 @@ docs: $(READY) ## Build the manual into site/
 	PYTHONPATH=docs $(BIN)/zensical build --strict --clean
 
 lock: | $(OWN_UV) ## Regenerate requirements.txt from pyproject.toml, with the latest releases
-	$(UV) pip compile -q pyproject.toml --extra fonts --group dev --universal --upgrade \
+	$(UV) pip compile -q pyproject.toml --all-extras --group dev --universal --upgrade \
 		--no-annotate --custom-compile-command "make lock" -o requirements.txt
 
 # From outside the checkout, where pyenv would refuse to run without the Python in .python-version.

@@ -40,7 +40,7 @@ def test_compare_writes_its_files_and_report_redraws_them(call, tmp_path):
         4,
     )
     outputs = {path: path.read_bytes() for path in tmp_path.glob("here/[fs]*")}
-    assert len(outputs) == 3
+    assert len(outputs) == 5
     for path in outputs:
         path.unlink()
     assert call("report here")[:2] == (0, printed)
@@ -135,6 +135,23 @@ def test_an_error_in_a_study_file_is_one_line(call, tmp_path, source, message):
         ("compare boyan-chain td --hosts 2", "--coordinator"),
         ("compare boyan-chain td --hosts 2 --host 0 --coordinator 127.0.0.1:99999", "port"),
         ("compare boyan-chain td --sedes 2", "--seeds"),
+        ("compare gymnasium:Taxi-v9 sarsa", "Taxi"),
+        ("compare gymnasium:cartpole-v1 sarsa", "did you mean 'CartPole-v1'"),
+        ("compare Taxi-v4 sarsa", "write gymnasium:Taxi-v4"),
+        ("compare gymnasium:Pendulum-v1 dqn", "continuous actions"),
+        ("compare gymnasium:Taxi-v4 grl", "no action masks"),
+        ("compare gymnasium:Taxi-v4 sarsa --set env.rain=true", "'rain'"),
+        ("compare Acrobot-v1 sarsa --set env.link_mas_2=1,2", "did you mean 'link_mass_2'"),
+        ("compare Acrobot-v1 sarsa --set env.link_mass_2=big", "finite number"),
+        ("compare Acrobot-v1 sarsa --tune env.link_mass_2=1,2", "give the environment's in settings"),
+        ("compare baird,baird td", "two environments"),
+        ("compare baird,CartPole-v1 td", "finite MDP"),
+        ("compare baird q-learning+atdmc", "takes no correction"),
+        ("compare baird tdc --set eta=2*alhpa", "did you mean 'alpha'"),
+        ("compare baird tdc:eta=2*alpha,alpha=2*eta", "no number of its own"),
+        ("compare baird td:lam=400*alpha", "[0, 1]"),
+        ("compare baird td --score rmse:last", "--score takes"),
+        ("report nowhere --ylim 3", "--ylim takes"),
         ("report nowhere", "does not exist"),
     ],
 )

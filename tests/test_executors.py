@@ -57,6 +57,8 @@ CASES = {
     "mc": ("continuing-chain", "mc"),
     "sarsa+atdmc": ("cartpole-atdmc", "sarsa+atdmc:tilings=2,tiles=2"),
     "true-online-sarsa": ("continuing-chain-cut", "true-online-sarsa:lam=0.5"),
+    "q-learning": ("cartpole-atdmc", "q-learning:tilings=2,tiles=2,lam=0.5"),
+    "expected-sarsa+auto": ("boyan-chain", "expected-sarsa+auto"),
     "dqn": ("cartpole-grl", f"dqn:{TINY},updates=2,double=true,target_period=3"),
     "grl": ("cartpole-grl", f"grl:{TINY},{GAN}".replace("depth=1", "depth=0")),
     "fast-dqn+generated": ("cartpole-grl", f"fast-dqn+generated:{TINY},{GAN},source=dynamics"),

@@ -10,7 +10,7 @@ from support import Toy, made_up, slow
 import tdax
 from tdax import Claim, Convergence, Divergence, Fluctuation, Mean, Memory
 from tdax.analysis.claims import judge
-from tdax.analysis.report import best_cells
+from tdax.analysis.choosing import choose
 from tdax.analysis.statistics import Limits, estimate, holm
 
 SCORES = [
@@ -71,7 +71,7 @@ def test_a_failed_run_ranks_no_better_than_any_other_and_always_counts(runs, sco
     slack = 1e-9 * abs(scores).max()
     assert (table.low <= table["mean"] + slack).all()
     assert (table["mean"] <= table.high + slack).all()
-    tuned = [at["alpha"] for at in best_cells(runs, score).values()]
+    tuned = [choice.values["alpha"] for choice in choose(runs, score)]
     np.testing.assert_allclose(loss.mean(-1)[[0, 1], tuned], loss.mean(-1).min(1))
     best, first_half = tdax.best(runs, score), loss[..., :2].mean(-1)
     np.testing.assert_allclose(first_half[[0, 1], best.alpha], first_half.min(1))

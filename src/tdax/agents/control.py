@@ -1,6 +1,5 @@
-"""Sarsa: a TD rule on state-action features, with an epsilon-greedy policy."""
+"""Linear control: a TD rule on state-action features, with an epsilon-greedy policy."""
 
-import contextlib
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, Self, cast
@@ -10,20 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 
 from tdax.agents.exploration import any_of, candidates, own_uniform
+from tdax.agents.features import default_features
 from tdax.agents.linear import LinearAgent, LinearState
-from tdax.agents.tiles import tile_code
 from tdax.core.agent import Metrics, Step
 from tdax.core.errors import InputError
-from tdax.core.flow import computed_once
+from tdax.core.flow import PyTree, computed_once
 from tdax.core.problem import Obs, Problem
 from tdax.core.settings import Default, internal, static
+from tdax.core.spaces import bare, forbid
+from tdax.core.tables import lookup
 from tdax.envs.finite import FiniteMDP
 from tdax.updates.correction import Correction
 from tdax.updates.learner import Learner, State, Transition, Wrapper
 from tdax.updates.rules import TD, TrueOnlineTD
-from tdax.updates.vectors import Features, Sparse, dot, for_action, overwrite
-
-MAX_WEIGHTS = 10**8
+from tdax.updates.vectors import Features, Sparse, dot, for_action, for_policy, overwrite
 
 
 class Control(Learner):
@@ -34,15 +33,22 @@ class Control(Learner):
         tiles: Tiles in each dimension of a grid; 4 unless the problem has its own.
         bounds: `(low, high)` of the observation. By default those of its space.
         features: Replaces tile coding: maps an observation to a `[d]` array or a `Sparse`.
+        draw: Draws arrays of floats for each seed from a NumPy generator, such as a random basis.
+            `features` gets them as its second argument.
     """
 
     epsilon: float = Default(0.1)
     tilings: int | None = static(None)
     tiles: int | None = static(None)
     bounds: Any = static(None)
-    features: Callable[[jax.Array], Features] | None = static(None)
+    features: Callable[..., Features] | None = static(None)
+    draw: Callable[[np.random.Generator], PyTree] | None = static(None)
     one_step: bool = internal(False)
     learns_action_values = True
+
+    def target_policy(self, values: jax.Array) -> jax.Array | None:
+        """The chance of each next action in the TD target. None takes the one that was chosen."""
+        return None
 
 
 class Sarsa(Control, TD):
@@ -53,6 +59,22 @@ class Sarsa(Control, TD):
 
     def trace(self, e: jax.Array, t: Transition) -> jax.Array:
         return t.rho * overwrite(self.gamma * self.lam * e, t.x)
+
+
+class ExpectedSarsa(Sarsa):
+    """Expected Sarsa (van Seijen et al., 2009): the target averages over the policy's actions."""
+
+    def target_policy(self, values: jax.Array) -> jax.Array:
+        allowed, best = candidates(values, True), candidates(values, False)
+        return self.epsilon * allowed / allowed.sum() + (1 - self.epsilon) * best / best.sum()
+
+
+class QLearning(Sarsa):
+    """Q-learning and Q(λ) (Watkins, 1989), whose trace is cut at an action that is not greedy."""
+
+    def target_policy(self, values: jax.Array) -> jax.Array:
+        best = candidates(values, False)
+        return best / best.sum()
 
 
 def _learns_as_sarsa(learner: Learner) -> bool:
@@ -80,26 +102,44 @@ class Controller(LinearAgent):
         bounds = jax.tree.map(lambda bound: np.asarray(bound).tolist(), self.policy.bounds)
         learner = _replace_in(self.learner, Control, one_step=one_step, bounds=bounds)
         learner = _replace_in(learner, Correction, max_steps=problem.max_steps)
-        return self.replace(problem=problem, learner=learner)
+        if isinstance(self.policy, QLearning) and _has_layer(learner, Correction):
+            raise InputError(
+                "Q-learning takes no correction, since an episode's returns are not those of its "
+                "greedy policy; use expected-sarsa"
+            )
+        if self.policy.draw and not self.policy.features:
+            raise InputError("draw makes the second argument of features; give features as well")
+        return self.replace(problem=problem, learner=learner).for_seed(0)
+
+    @property
+    def draws_with(self) -> object:
+        env = self.problem.env
+        own = self.policy.features or not isinstance(env, FiniteMDP)
+        return self.policy.draw if own else env.draw
+
+    def for_seed(self, seed: int) -> Self:
+        if self.policy.draw:
+            drawn = self.policy.draw(np.random.default_rng(seed))
+            return self.replace(drawn=jax.tree.map(lambda x: np.asarray(x, float), drawn))
+        return self.replace(drawn=self.problem.env.features_of(seed)) if self.draws_with else self
 
     def features(self, obs: Obs) -> Features:
         problem, policy = self.problem, self.policy
         if policy.features is not None:
-            return _checked(policy.features(obs))
-        if problem.is_index(obs):
+            drawn = [jax.tree.map(jnp.asarray, self.drawn)] if self.draws_with else []
+            return _checked(policy.features(bare(obs), *drawn))
+        if self.draws_with:
+            return lookup(self.drawn, obs)
+        # A user's rule may count on the dense vector that a numbered state has.
+        numbered = [(part.discrete, part.low.shape) for part in problem.parts] == [(True, ())]
+        if isinstance(problem.env, FiniteMDP) or (numbered and not self.learner.built_in):
             return problem.encode(obs)
-        flat = problem.encode(obs).ravel()
         tilings, tiles = cast(int, policy.tilings), cast(int, policy.tiles)
-        if tilings * (tiles + 1) ** flat.size * problem.num_actions > MAX_WEIGHTS:
-            raise InputError(
-                f"tile coding the {flat.size} dimensions of {problem.name} needs over "
-                f"{MAX_WEIGHTS:,} weights; use fewer tiles, give Sarsa features, or use dqn"
-            )
-        return tile_code(flat, *_bounds(policy, problem), tilings, tiles)
+        return default_features(problem, obs, tilings, tiles, policy.bounds)
 
     def init(self, key: jax.Array) -> LinearState:
         action = jnp.int32(0)
-        x = for_action(self.features(self.problem.reset(key)[0]), action, self.problem.num_actions)
+        x = for_action(self.features(self.problem.blank_obs()), action, self.problem.num_actions)
         first, env = self.learner.init(x), self.problem.env
         if isinstance(env, FiniteMDP) and env.initial_weights.any():
             if self.policy.features is not None:
@@ -111,32 +151,39 @@ class Controller(LinearAgent):
         return self.first_state(first, x)
 
     def values(self, weights: jax.Array, obs: Obs) -> jax.Array:
-        return self._values(weights, self.features(obs))
+        return forbid(self._values(weights, self.features(obs)), obs)
 
     def _values(self, weights: jax.Array, x: Features) -> jax.Array:
         actions = self.problem.num_actions
         return jax.vmap(lambda a: dot(weights, for_action(x, a, actions)))(jnp.arange(actions))
 
-    def _choose(
-        self, state: LinearState, obs: Obs, key: jax.Array
-    ) -> tuple[jax.Array, Features, jax.Array]:
-        """An action for `obs`, its features, and the values of all actions."""
-        x, actions = self.features(obs), self.problem.num_actions
-        values, explores = (
-            self._values(self.weights(state), x),
-            own_uniform(key) < self.policy.epsilon,
-        )
-        action = computed_once(any_of(candidates(values, explores), key))
-        return action, for_action(x, action, actions), values
+    def _choose(self, values: jax.Array, key: jax.Array) -> jax.Array:
+        explores = own_uniform(key) < self.policy.epsilon
+        return computed_once(any_of(candidates(values, explores), key))
 
     def start_episode(self, state: LinearState, obs: Obs, key: jax.Array) -> LinearState:
-        action, x, _ = self._choose(state, obs, key)
+        action = self._choose(self.values(self.weights(state), obs), key)
+        x = for_action(self.features(obs), action, self.problem.num_actions)
         return state._replace(x=x, action=action)
 
     def update(self, state: LinearState, step: Step, key: jax.Array) -> tuple[LinearState, Metrics]:
-        action, next_x, values = self._choose(state, step.next_obs, key)
-        t = self.transition(state, step, next_x, 1.0)
-        return self.learn(state, t, step, action), {"value": abs(values).max()}
+        x = self.features(step.next_obs)
+        raw = self._values(self.weights(state), x)
+        action = self._choose(values := forbid(raw, step.next_obs), key)
+        t = self.transition(state, step, for_action(x, action, self.problem.num_actions), 1.0)
+        if (chances := self.policy.target_policy(values)) is None:
+            return self.learn(state, t, step, action), {"value": abs(raw).max()}
+        expected = self.transition(state, step, for_policy(x, chances), 1.0)
+        state = self.learn(state, expected, step, action)
+        # A trace reaches no further than an action that the target policy would never take.
+        traces = state.learner.keys() & self.policy.traces
+        cut = {name: state.learner[name] * (chances[action] > 0) for name in traces}
+        return state._replace(learner=state.learner | cut, x=t.next_x), {"value": abs(raw).max()}
+
+
+def _has_layer(learner: Learner, kind: type) -> bool:
+    inside = isinstance(learner, Wrapper) and _has_layer(learner.learner, kind)
+    return inside or isinstance(learner, kind)
 
 
 def _replace_in(learner: Learner, kind: type, **fields: Any) -> Learner:
@@ -160,24 +207,3 @@ def _checked(x: Features) -> Features:
     if jnp.ndim(x) != 1:
         raise InputError(f"features must give a vector or a Sparse, not shape {jnp.shape(x)}")
     return jnp.asarray(x, float)
-
-
-def _bounds(policy: Control, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    given = (-np.inf, np.inf) if policy.bounds is None else policy.bounds
-    if policy.bounds is None:
-        # Not every space is a box, and some environments fail to build theirs.
-        with contextlib.suppress(AttributeError, TypeError), jax.ensure_compile_time_eval():
-            space = problem.env.observation_space(problem.params)
-            given = space.low, space.high
-    try:
-        low, high = (
-            np.broadcast_to(np.asarray(b, float), problem.obs_shape).ravel() for b in given
-        )
-    except TypeError, ValueError:
-        raise InputError(f"bounds must be (low, high), each of shape {problem.obs_shape}") from None
-    if not (np.all(low < high) and np.all(high - low < 1e30)):
-        raise InputError(
-            f"tile coding on {problem.name} needs finite bounds with low < high; "
-            "give Sarsa bounds=(low, high) or features, or use dqn"
-        )
-    return low, high

@@ -21,8 +21,8 @@ def own_uniform(key: jax.Array) -> jax.Array:
 
 
 def candidates(values: jax.Array, explores: jax.Array | bool) -> jax.Array:
-    """Which actions may be taken: any when exploring, and otherwise the best."""
-    return explores | (values == values.max())
+    """Which actions may be taken: the best, or when exploring any that no mask forbids."""
+    return (explores & (values != -jnp.inf)) | (values == values.max())
 
 
 def any_of(allowed: jax.Array, key: jax.Array) -> jax.Array:
@@ -40,7 +40,7 @@ class EpsilonGreedy(ForProblem):
     epsilon: float = 0.1
 
     def choose(self, values: jax.Array, key: jax.Array) -> jax.Array:
-        """An action, from the `[actions]` values."""
+        """An action, from the `[actions]` values, in which a forbidden one has minus infinity."""
         noise = jax.random.uniform(key, (1 + len(values),))
         return jnp.argmax(jnp.where(candidates(values, noise[0] < self.epsilon), noise[1:], -1))
 

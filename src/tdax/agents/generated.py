@@ -48,6 +48,11 @@ class GeneratedReplay(Source[GeneratedState]):
     source: str = static("generator")
 
     def bind(self, problem: Problem) -> Self:
+        if problem.masked:
+            raise InputError(
+                f"generated replay makes no action masks, and {problem.name} has them; "
+                "ignore them with the setting env.action_mask=false"
+            )
         if self.source not in SOURCES:
             raise unknown("source", self.source, SOURCES)
         if self.source in ("rru", "model") and not isinstance(self.generator, GAN):
@@ -94,12 +99,13 @@ class GeneratedReplay(Source[GeneratedState]):
             generator = when(due, lambda old: self.generator.fit(old, real, fit_key), generator)
 
         def refill(pool: Pool[Batch]) -> Pool[Batch]:
-            made = self._make(generator, real, make_key, min(self.generated, pool.capacity))
+            shape = min(self.generated, pool.capacity), *self.problem.obs_shape
+            made = self._make(generator, real, make_key, shape[0])
             made.check(self.problem.num_actions)
-            if made.obs.shape[1:] != (shape := self.problem.obs_shape):
+            if made.obs.shape != shape:
                 raise InputError(
-                    f"a generator must give observations of shape "
-                    f"[n, {', '.join(map(str, shape))}], not {list(made.obs.shape)}"
+                    f"a generator must give n observations, of shape {list(shape)} in all, "
+                    f"not {list(made.obs.shape)}"
                 )
             return pool.extend(jax.tree.map(_cast_like, made, pool.columns))
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from tdax.core.agent import Agent, Step
-from tdax.core.flow import choose_between
+from tdax.core.flow import PyTree, choose_between
 from tdax.core.problem import Obs
 from tdax.core.settings import internal
 from tdax.updates.learner import Learner, State, Transition, checked_update
@@ -24,6 +24,8 @@ class LinearAgent(Agent[LinearState]):
     """Chooses each action when it first sees the observation, since Sarsa's target needs it."""
 
     learner: Learner = internal(traced=True)
+    drawn: PyTree = internal(traced=True)  # This seed's features, or what they are made from.
+    reads_masks = True
 
     def first_state(self, learner: State, x: Features) -> LinearState:
         terminated = jnp.array(False) if self.problem.continuing else None

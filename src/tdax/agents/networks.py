@@ -1,15 +1,16 @@
 """The networks that hold action values."""
 
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from tdax.agents.modules import NNX, Linen, Variables, adapt
 from tdax.core.agent import ForProblem
 from tdax.core.errors import InputError
 from tdax.core.flow import PyTree
-from tdax.core.settings import number, static
+from tdax.core.settings import internal, number, static
 from tdax.updates.q_learning import Params
 
 _MOST_DEVIATIONS = 10  # A rare input, such as a pixel that is seldom lit, must not swamp the rest.
@@ -41,27 +42,36 @@ class QNetwork(ForProblem):
     Attributes:
         width: Units in each hidden layer of the default network.
         depth: Its hidden layers.
-        network: A flax linen module from `[n, *obs_shape]` to `[n, actions]`, in its place.
+        network: In its place, a flax module from `[n, *obs_shape]` to `[n, actions]`: a linen one,
+            or a function of any of `obs_shape`, `actions` and `rngs` that makes one of either kind.
     """
 
     width: int = static(64)
     depth: int = static(2, low=0)
-    network: nn.Module | None = static(None)
+    network: Any = static(None)
+    # In training mode: the key for dropout, and a list that gets each pass's batch statistics.
+    training: tuple[jax.Array, list[Variables]] | None = internal()
 
     @property
-    def module(self) -> nn.Module:
-        return self.network or MLP(self.problem.num_actions, self.width, self.depth)
+    def default_module(self) -> nn.Module:
+        return MLP(self.problem.num_actions, self.width, self.depth)
+
+    @property
+    def _module(self) -> Linen | NNX:
+        return adapt(self.default_module if self.network is None else self.network, self.problem)
 
     def init(self, key: jax.Array) -> tuple[Params, PyTree]:
-        """The first parameters and statistics."""
+        """The first variables and statistics."""
         shape, actions = self.problem.obs_shape, self.problem.num_actions
-        values, params = self.module.init_with_output(key, jnp.zeros((1, *shape)))
-        if jnp.shape(values) != (1, actions) or params.keys() != {"params"}:
+        variables = self._module.init(key, obs := jnp.zeros((1, *shape)))
+        values, _ = jax.eval_shape(self._module.apply, variables, obs, None)
+        if jnp.shape(values) != (1, actions) or "params" not in variables:
             raise InputError(
-                f"network must map [n, {', '.join(map(str, shape))}] to [n, {actions}] and hold "
-                f"only params; it gave {list(jnp.shape(values))} for n = 1 and holds {list(params)}"
+                f"network must hold params, and map [n, {', '.join(map(str, shape))}] to "
+                f"[n, {actions}] on {self.problem.name}; "
+                f"it gave {list(jnp.shape(values))} for n = 1"
             )
-        return params, None
+        return variables, None
 
     def observe(self, statistics: PyTree, obs: jax.Array, count: jax.Array) -> PyTree:
         """The statistics after the `count`-th encoded observation."""
@@ -69,7 +79,10 @@ class QNetwork(ForProblem):
 
     def apply(self, params: Params, statistics: PyTree, obs: jax.Array) -> jax.Array:
         """The `[n, actions]` values of `n` encoded observations."""
-        return cast(jax.Array, self.module.apply(params, obs))
+        key, passes = self.training or (None, [])
+        values, changed = self._module.apply(params, obs, key)
+        passes.append(changed)
+        return values
 
 
 class Moments(NamedTuple):
@@ -91,9 +104,8 @@ class ScaledQNetwork(QNetwork):
     layer_norm: bool = static(True)
 
     @property
-    def module(self) -> nn.Module:
-        actions = self.problem.num_actions
-        return self.network or MLP(actions, self.width, self.depth, self.layer_norm)
+    def default_module(self) -> nn.Module:
+        return MLP(self.problem.num_actions, self.width, self.depth, self.layer_norm)
 
     def init(self, key: jax.Array) -> tuple[Params, Moments]:
         zeros = jnp.zeros(self.problem.obs_shape).ravel()

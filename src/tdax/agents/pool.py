@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from tdax.core.errors import InputError
 from tdax.core.flow import PyTree
 
 
@@ -63,6 +64,8 @@ class Pool[Rows](struct.PyTreeNode):
 
     def choose(self, bits: jax.Array) -> jax.Array:
         """The place of a written row for each of the `[n]` random unsigned integers."""
+        if jnp.ndim(bits) != 1 or not jnp.issubdtype(jnp.result_type(bits), jnp.unsignedinteger):
+            raise InputError("a pool samples by random bits, as in jax.random.bits(key, (n,))")
         return bits % jnp.maximum(self.size, 1).astype(bits.dtype)
 
     def read(self, places: jax.Array) -> Rows:

@@ -1,6 +1,6 @@
 """The agent that evaluates a finite MDP's target policy with a linear learner."""
 
-import functools
+import weakref
 from numbers import Real
 from typing import Self
 
@@ -23,6 +23,9 @@ from tdax.updates.rules import LSTD
 
 # LLVM vectorises a loop of 32 turns or more, so all but a few features are padded to a multiple.
 FEW_FEATURES, VECTOR = 8, 32
+type Errors = dict[str, tuple[Table, Table]]
+_KEPT_BYTES = 10**7
+_kept = weakref.WeakKeyDictionary[Problem, dict[object, tuple[Table, Errors]]]()
 
 
 class Predictor(LinearAgent):
@@ -45,15 +48,25 @@ class Predictor(LinearAgent):
             )
         if not isinstance(gamma, Real):
             raise InputError("gamma sets the exact values, so in prediction it cannot be traced")
-        self.learner.core.check_features(mdp.features[mdp.live])
-        errors = _error_terms(problem, float(gamma), isinstance(self.learner, Average))
         d = mdp.features.shape[1]
         padding = -d % VECTOR if d > FEW_FEATURES and _ignores_zeros(self.learner) else 0
-        errors = {name: (_pad(M, padding), y) for name, (M, y) in errors.items()}
-        return self.replace(problem=problem, errors=errors, padding=padding)
+        return self.replace(problem=problem, padding=padding).for_seed(0)
+
+    @property
+    def draws_with(self) -> object:
+        return self.mdp.draw
+
+    def for_seed(self, seed: int) -> Self:
+        gamma, differential = float(self.learner.core.gamma), isinstance(self.learner, Average)
+        table, errors = _tables(self.problem, gamma, differential, seed)
+        self.learner.core.check_features(table[self.mdp.live])
+        errors = {name: (_pad(M, self.padding), y) for name, (M, y) in errors.items()}
+        return self.replace(
+            errors=errors, drawn=_pad(table, self.padding) if self.draws_with else None
+        )
 
     def features(self, obs: jax.Array) -> jax.Array:
-        return lookup(_pad(self.mdp.features, self.padding), obs)
+        return lookup(self.drawn if self.draws_with else _pad(self.mdp.features, self.padding), obs)
 
     def init(self, key: jax.Array) -> LinearState:
         w = jnp.asarray(_pad(self.mdp.initial_weights, self.padding), float)
@@ -83,7 +96,7 @@ class Predictor(LinearAgent):
         obs, start = self.problem.reset(reset_key)
         action = choose(self.mdp.target, obs, own_uniform(action_key))
         step = self.problem.step(step_key, start, action)
-        later = jnp.where(step.terminated, 0, self.problem.encode(step.obs) @ self.weights(state))
+        later = jnp.where(step.terminated, 0, self.features(step.obs) @ state.learner["w"])
         rate = {name: own[0] for name, own in state.learner.items() if name == Average.slot}
         return {"td_target": step.reward + self.learner.core.gamma * later} | rate
 
@@ -101,12 +114,19 @@ def _pad(table: Table, count: int) -> Table:
     return np.concatenate([table, np.zeros((*table.shape[:-1], count))], -1)
 
 
-@functools.lru_cache(maxsize=4)  # Each cell of a grid asks again.
-def _error_terms(
-    problem: Problem, gamma: float, differential: bool
-) -> dict[str, tuple[Table, Table]]:
-    mdp: FiniteMDP = problem.env
-    X, (moves, reward) = mdp.features, mdp.chain(mdp.target)
+def _tables(problem: Problem, gamma: float, differential: bool, seed: int) -> tuple[Table, Errors]:
+    """A seed's features and errors. The latest are kept, since each cell of a grid asks again."""
+    kept = _kept.setdefault(problem, {})
+    if (key := (gamma, differential, seed)) not in kept:
+        table = problem.env.features_of(seed)
+        if len(kept) * table.nbytes > _KEPT_BYTES:
+            kept.clear()
+        kept[key] = table, _error_terms(problem.env, table, gamma, differential)
+    return kept[key]
+
+
+def _error_terms(mdp: FiniteMDP, X: Table, gamma: float, differential: bool) -> Errors:
+    moves, reward = mdp.chain(mdp.target)
     shares = mdp.live / mdp.live.sum() if mdp.weighting is None else mdp.weighting
     if differential:
         if gamma != 1:
@@ -122,6 +142,8 @@ def _error_terms(
     spread, axes = np.linalg.eigh(weighted @ X)
     used = spread > 1e-12 * spread.max()
     whiten = (axes[:, used] / np.sqrt(spread[used])).T @ weighted
+    if mdp.draw:  # Every seed needs the same shapes, whatever its features' rank.
+        whiten = np.pad(whiten, ((0, (~used).sum()), (0, 0)))
     # A QR factor gives the same norms in no more rows than columns, however many states there are.
     short = np.linalg.qr(np.sqrt(shares)[:, None] * np.column_stack([estimate, truth]), "r")
     return {

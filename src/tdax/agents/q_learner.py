@@ -1,7 +1,6 @@
 """Deep Q-learning from four parts: a network, a target rule, a source of batches, an explorer."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -9,6 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from tdax.agents.exploration import EpsilonGreedy
+from tdax.agents.modules import Variables
 from tdax.agents.networks import QNetwork
 from tdax.agents.replay import Replay, Source
 from tdax.agents.targets import QTarget, TargetState
@@ -17,6 +17,7 @@ from tdax.core.errors import InputError
 from tdax.core.flow import PyTree
 from tdax.core.problem import Obs, Problem
 from tdax.core.settings import Default, internal, static
+from tdax.core.spaces import bare, forbid
 from tdax.updates.descent import Trained
 from tdax.updates.q_learning import Params
 
@@ -25,11 +26,16 @@ _PARTS = {"q_network": QNetwork, "target": QTarget, "replay": Source, "explorer"
 
 class QState(NamedTuple):
     q: Trained
+    batch_statistics: Variables  # The network's variables that gradients do not move.
     statistics: PyTree  # The network's, of its inputs.
     target: TargetState
     replay: PyTree
     steps: jax.Array
     value: jax.Array  # Of the last observation that it acted on.
+
+    @property
+    def variables(self) -> Variables:
+        return self.q.params | self.batch_statistics
 
 
 class _TakesItsPartsSettings(type):
@@ -62,6 +68,7 @@ class QLearner(Agent[QState], metaclass=_TakesItsPartsSettings):
     batch_size: int = static(32)
     updates: int = static(1)
     optimizer: Any = static(None)
+    reads_masks = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         if sum(issubclass(base, QLearner) for base in cls.__bases__) > 1:
@@ -97,19 +104,30 @@ class QLearner(Agent[QState], metaclass=_TakesItsPartsSettings):
         return chosen(self.learning_rate) if callable(chosen) else chosen
 
     def init(self, key: jax.Array) -> QState:
-        params, statistics = self.q_network.init(key)
-        q, target = Trained.start(params, self._optimizer), self.target.init(params)
-        return QState(q, statistics, target, self.replay.init(key), jnp.int32(0), jnp.zeros(()))
+        variables, statistics = self.q_network.init(key)
+        q = Trained.start({"params": variables["params"]}, self._optimizer)
+        rest = {name: value for name, value in variables.items() if name != "params"}
+        target, replay = self.target.init(variables), self.replay.init(key)
+        return QState(q, rest, statistics, target, replay, jnp.int32(0), jnp.zeros(()))
 
     def act(self, state: QState, obs: Obs, key: jax.Array) -> tuple[QState, jax.Array]:
         values = self.values(self.weights(state), obs)
         # The greedy value, since a network may mask an action with a huge negative one.
-        return state._replace(value=values.max()), self.explorer.choose(values, key)
+        action = self.explorer.choose(values, key)
+        if jnp.shape(action) or not jnp.issubdtype(jnp.result_type(action), jnp.integer):
+            raise InputError(f"{type(self.explorer).__name__}.choose must give one whole number")
+        return state._replace(value=values.max()), action
 
     def update(self, state: QState, step: Step, key: jax.Array) -> tuple[QState, Metrics]:
         def learn(state: QState, bits: jax.Array) -> tuple[QState, None]:
-            q = state.q.descend(self._loss(state, bits), self._optimizer)
-            return state._replace(q=q, target=self.target.follow(state.target, q.params)), None
+            dropout_key = jax.random.fold_in(key, state.target.updates)
+            gradient, changed = jax.grad(self._loss, has_aux=True)(
+                state.q.params, state, bits, dropout_key
+            )
+            state = state._replace(
+                q=state.q.step(gradient, self._optimizer), batch_statistics=changed
+            )
+            return state._replace(target=self.target.follow(state.target, state.variables)), None
 
         steps, seen = state.steps + 1, self.problem.encode(step.next_obs)
         state = state._replace(
@@ -120,25 +138,32 @@ class QLearner(Agent[QState], metaclass=_TakesItsPartsSettings):
         bits = jax.random.bits(key, (self.updates, self.batch_size), jnp.uint32)
         return jax.lax.scan(learn, state, bits)[0], {"value": state.value}
 
-    def _loss(self, state: QState, bits: jax.Array) -> Callable[[Params], jax.Array]:
-        """The loss on one batch, as a function of the parameters."""
-
-        def apply(params: Params, obs: jax.Array) -> jax.Array:
-            return self.q_network.apply(params, state.statistics, obs)
-
+    def _loss(
+        self, params: Params, state: QState, bits: jax.Array, key: jax.Array
+    ) -> tuple[jax.Array, Variables]:
+        """The loss on one batch, and the batch statistics after it."""
+        passes: list[Variables] = []
+        training = self.q_network.replace(training=(key, passes))
         batch, discount = self.replay.sample(state.replay, bits, self.gamma)
-        target_params = state.target.params or state.q.params
-        return lambda params: self.target.loss(params, target_params, apply, batch, discount)
+        online, target = params | state.batch_statistics, state.target.params or state.variables
+
+        def apply(params: Params, obs: Obs) -> jax.Array:
+            # Whatever makes the target is in the mode for acting.
+            network = self.q_network if params is target or obs is batch.next_obs else training
+            return forbid(network.apply(params, state.statistics, bare(obs)), obs)
+
+        loss = self.target.loss(online, target, apply, batch, discount)
+        return loss, state.batch_statistics | next(iter(passes), {})
 
     def end_episode(self, state: QState, key: jax.Array) -> QState:
         return state._replace(replay=self.replay.end_episode(state.replay, key))
 
     def weights(self, state: QState) -> tuple[Params, PyTree]:
-        return state.q.params, state.statistics
+        return state.variables, state.statistics
 
     def values(self, weights: tuple[Params, PyTree], obs: Obs) -> jax.Array:
-        return self.q_network.apply(*weights, self.problem.encode(obs)[None])[0]
+        return forbid(self.q_network.apply(*weights, self.problem.encode(obs)[None])[0], obs)
 
     def diagnose(self, state: QState, key: jax.Array) -> Metrics:
-        loss = self._loss(state, jax.random.bits(key, (256,), jnp.uint32))
-        return {"q_loss": loss(state.q.params)} | self.replay.diagnose(state.replay, key)
+        loss, _ = self._loss(state.q.params, state, jax.random.bits(key, (256,), jnp.uint32), key)
+        return {"q_loss": loss} | self.replay.diagnose(state.replay, key)

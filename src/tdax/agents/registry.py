@@ -4,7 +4,14 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tdax.agents.control import Control, Controller, Sarsa, TrueOnlineSarsa
+from tdax.agents.control import (
+    Control,
+    Controller,
+    ExpectedSarsa,
+    QLearning,
+    Sarsa,
+    TrueOnlineSarsa,
+)
 from tdax.agents.generated import GeneratedReplay
 from tdax.agents.prediction import Predictor
 from tdax.agents.q_learner import QLearner
@@ -35,6 +42,8 @@ METHODS: dict[str, type[Method]] = {
     "mc": MonteCarlo,
     "sarsa": Sarsa,
     "true-online-sarsa": TrueOnlineSarsa,
+    "expected-sarsa": ExpectedSarsa,
+    "q-learning": QLearning,
     "dqn": DQN,
     "grl": GRL,
     "fast-dqn": FastDQN,
@@ -97,9 +106,17 @@ def configure(agent: str | Method, values: Mapping[str, Any]) -> Method:
 def bind(method: Method, problem: Problem) -> Agent:
     """The agent that applies `method` to `problem`, with unset settings chosen for it."""
     if isinstance(method, Agent):
+        name = type(method).__name__
+        if problem.masked and not method.reads_masks:
+            raise InputError(
+                f"{problem.name} has action masks, and {name} does not read them; give it "
+                "reads_masks = True, or ignore them with the setting env.action_mask=false"
+            )
+        if isinstance(problem.env, FiniteMDP) and problem.env.draw:
+            raise InputError(f"features drawn for each seed are for linear learners, not {name}")
         if isinstance(problem.env, FiniteMDP) and problem.env.gamma < 1:
             method = method.with_defaults({"gamma": problem.env.gamma})
-        return method.bind(problem)
+        return method.untied().bind(problem)
     defaults = dict(problem.linear_defaults)
     if isinstance(method.core, rules.TDRC) and not isinstance(method.core.alpha, Default):
         defaults.pop("eta", None)  # It follows the user's alpha.
@@ -107,10 +124,10 @@ def bind(method: Method, problem: Problem) -> Agent:
     if isinstance(problem.env, FiniteMDP):
         learner = learner.with_defaults({"gamma": problem.env.gamma})
     if not isinstance(learner.core, Control):
-        return Predictor(learner=learner).bind(problem)
+        return Predictor(learner=learner.untied()).bind(problem)
     learner = learner.with_defaults({"tilings": 8, "tiles": 4, "gamma": 0.99})
     learner = learner.with_defaults({"alpha": 0.2 / learner.settings()["tilings"]})
-    return Controller(learner=learner).bind(problem)
+    return Controller(learner=learner.untied()).bind(problem)
 
 
 def family_and_variant(method: Method) -> tuple[str, str]:

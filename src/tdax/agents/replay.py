@@ -50,7 +50,7 @@ class Replay(Source[Pool[Step]]):
         return state.seen_through(self._encode)
 
     def _encode(self, steps: Step) -> Batch:
-        obs, next_obs = map(jax.vmap(self.problem.encode), (steps.obs, steps.next_obs))
+        obs, next_obs = map(jax.vmap(self.problem.encode_with_mask), (steps.obs, steps.next_obs))
         return Batch(obs, steps.action, steps.reward, next_obs, steps.terminated)
 
     def sample(self, state: Pool[Step], bits: jax.Array, gamma: float) -> tuple[Batch, jax.Array]:

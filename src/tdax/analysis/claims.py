@@ -1,5 +1,6 @@
 """Claims, stated before the runs, and their verdicts."""
 
+import functools
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -8,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
+from tdax.analysis import aggregates, outcomes, suites
 from tdax.analysis.scores import Score, Scores, Spec
 from tdax.analysis.statistics import Estimate, Limits, estimate, holm
 from tdax.core.errors import InputError, unknown
@@ -51,6 +53,9 @@ class Claim(Spec, frozen=True):
         score: The study's by default.
         margin: What counts as near.
         paper: The source's own number, if it gives one.
+        aggregate: In a suite, the statistic of normalised scores that is compared: `"iqm"`,
+            `"mean"`, `"optimality_gap"` or `"probability_of_improvement"`, whose estimate is that
+            of `a` over `b` less one half. Without one, each `Arm` names its `env`.
     """
 
     text: str
@@ -61,10 +66,31 @@ class Claim(Spec, frozen=True):
     factor: float = 1.0
     margin: float = 0.0
     paper: str = ""
+    aggregate: aggregates.Statistic | None = None
 
     def __post_init__(self) -> None:
         if self.relation not in ("<", ">", "~") or (self.relation == "~") != (self.margin > 0):
             raise InputError(f"claim {self.text!r} needs the relation <, >, or ~ with a margin")
+        if self.aggregate not in (
+            None,
+            *(known := [*aggregates.STATISTICS, aggregates.IMPROVEMENT]),
+        ):
+            raise unknown("aggregate", self.aggregate, known)
+        if self.aggregate == aggregates.IMPROVEMENT and (len(self.arms()) < 2 or self.factor != 1):
+            raise InputError(f"claim {self.text!r} needs an agent on each side, and no factor")
+
+    def check(self, runs: xr.Dataset) -> None:
+        """Refuses sides that are not among `runs`, which need hold only their fingerprints."""
+        if self.aggregate and not suites.is_suite(runs):
+            raise InputError(
+                f"claim {self.text!r} is about an aggregate; give several environments"
+            )
+        for arm in self.arms():
+            if "env" in arm.pick(runs.fingerprint).dims and not self.aggregate:
+                raise InputError(
+                    f"claim {self.text!r} is in a suite; give it aggregate='iqm', on which higher "
+                    "is better, or name one env in each Arm"
+                )
 
     def arms(self) -> list[Arm]:
         """The sides that are runs, each with the score that the claim gives it."""
@@ -94,30 +120,39 @@ class _Side(NamedTuple):
         return bool((gains > 1e-9 * abs(rival)).any())
 
 
-def judge(claims: list[Claim], runs: xr.Dataset, score: Score) -> pd.DataFrame:
+def judge(
+    claims: list[Claim], runs: xr.Dataset, score: Score, anchors: suites.Anchors | None = None
+) -> pd.DataFrame:
     """A row for each claim: a test paired on seeds, with Holm's correction over the claims.
 
     `holds` and `fails` both need evidence at the 5% level. The intervals are not corrected.
     Claims about seconds are left out of runs that were not timed.
     """
-    measured: dict[Score, Scores] = {}
+    problems = suites.by_problem(runs)
+
+    @functools.cache
+    def measured(chosen: Score, env: str) -> Scores:
+        return chosen.measure(problems[env])
 
     def side(arm: Arm) -> _Side:
-        if (chosen := arm.score or score) not in measured:
-            measured[chosen] = chosen.measure(runs)
-        *arrays, limits = measured[chosen]
-        values, failed = (arm.pick(each).values.reshape(-1, runs.sizes["seed"]) for each in arrays)
-        higher = chosen.higher_is_better(runs)
+        at, chosen = dict(arm.at), arm.score or score
+        env = at.pop("env", next(iter(problems)))
+        *arrays, limits = measured(chosen, env)
+        pick = Arm(arm.agent, at).pick
+        values, failed = (pick(each).values.reshape(-1, runs.sizes["seed"]) for each in arrays)
+        higher = chosen.higher_is_better(problems[env])
         return _Side(values.mean(0), limits, values[failed], bool(failed.all()), higher)
 
     claims = [claim for claim in claims if claim.variables() <= set(runs)]
     rows = []
     for claim in claims:
-        a, *other = map(side, claim.arms())
+        a, *other = (
+            _aggregated(claim, runs, score, anchors or {}) if claim.aggregate else map(side, claim.arms())
+        )
         if isinstance(claim.b, str | Arm):
             (b,) = other
         else:
-            b = _Side(np.array(claim.b), Limits.of_number(claim.b))
+            b = _number(claim.b)
         gap = estimate(a.scores - claim.factor * b.scores, a.limits.less(claim.factor, b.limits))
         p_holds, p_fails = map(float, _p_values(claim, gap))
         verdict, p = ("holds", p_holds) if p_holds < p_fails else ("fails", p_fails)
@@ -126,6 +161,7 @@ def judge(claims: list[Claim], runs: xr.Dataset, score: Score) -> pd.DataFrame:
             a.flattered(1, claim.factor * b.scores.mean())
             or b.flattered(claim.factor, a.scores.mean())
             or (abs(gap.mean) < claim.margin and (a.all_failed or b.all_failed))
+            or ("crashed" in runs and any(arm.pick(runs.crashed).any() for arm in claim.arms()))
         ):
             p, needed = 1, np.nan  # More seeds would not help; longer runs might.
         numbers = map(float, (gap.mean, *gap.interval()))
@@ -136,6 +172,36 @@ def judge(claims: list[Claim], runs: xr.Dataset, score: Score) -> pd.DataFrame:
         verdict=table.verdict.where(settled, "inconclusive"),
         seeds_needed=table.seeds_needed.mask(settled).astype("Int64"),
     )
+
+
+def _number(value: float) -> _Side:
+    return _Side(np.array(value), Limits.of_number(value))
+
+
+def _aggregated(
+    claim: Claim, runs: xr.Dataset, score: Score, anchors: suites.Anchors
+) -> list[_Side]:
+    """The sides of a claim about a suite, with each seed's influence in place of its score."""
+    tables, spans = [], []
+    for arm in claim.arms():
+        chosen = arm.score or score
+        scores = suites.normalised(runs, chosen, anchors if chosen == score else {})
+        own = arm.pick(scores).transpose(..., "seed")
+        own = own.mean([dim for dim in own.dims if dim not in ("env", "seed")])
+        tables.append(np.atleast_2d(own.values))
+        spans.append((min(float(scores.min()), 0), max(float(scores.max()), 1)))
+    assert claim.aggregate
+    if claim.aggregate == aggregates.IMPROVEMENT:
+        return [
+            _Side(aggregates.by_seed(claim.aggregate, *tables), Limits(recorded=(0, 1))),
+            _number(0.5),
+        ]
+    sides = []
+    for arm, table, (low, high) in zip(claim.arms(), tables, spans, strict=True):
+        span = (0, 1 - low) if claim.aggregate == "optimality_gap" else (low, high)
+        values, failed = aggregates.by_seed(claim.aggregate, table), arm.pick(outcomes.failed(runs))
+        sides.append(_Side(values, Limits(recorded=span), all_failed=bool(failed.all())))
+    return sides
 
 
 def _p_values(claim: Claim, gap: Estimate) -> tuple[np.ndarray, np.ndarray]:

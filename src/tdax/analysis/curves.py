@@ -22,7 +22,7 @@ def name_of(variable: str) -> str:
 
 def grid_of(runs: xr.Dataset) -> list[str]:
     """The settings that were swept."""
-    return [str(dim) for dim in runs.fingerprint.dims[1:]]
+    return [str(dim) for dim in runs.fingerprint.dims[1:] if dim != "env"]
 
 
 def curve(runs: xr.Dataset, variable: str, against: str | None = None) -> xr.DataArray:
@@ -77,6 +77,8 @@ def _by_steps(runs: xr.Dataset, variable: str, worst: float) -> xr.DataArray:
     out_of_episodes = runs.steps.notnull().all("episode").values.ravel() & (ends[:, -1] < horizon)
     if not budget or runs.attrs["episode_limit"]:
         means[over & out_of_episodes[:, None]] = np.nan
+    if "finished" in runs:
+        means[over & ~runs.finished.values.reshape(-1, 1)] = np.nan
     means[over & diverged[:, None]] = worst
     return xr.DataArray(
         means.reshape(*shape, STEP_BINS),

@@ -25,14 +25,14 @@ def score(env: str, variables: set[str], by_steps: bool) -> Score:
     return Mean("reward_rate" if "reward_rate" in variables else "episode_return")
 
 
-def figure(env: str, variables: set[str], grid: list[str]) -> Figure:
+def figure(env: str, variables: set[str], grid: list[str], metrics: list[str]) -> Figure:
     predicts = "rmse" in variables
     if grid:
         return Sensitivity(grid[0], log=predicts) if len(grid) == 1 else HeatMap(*grid[:2])
     if predicts:
-        return Curves("rmse", log=True)
-    shown = "steps" if env.startswith("mountain-car") else "episode_return"
+        return Curves(("rmse", *metrics), "step") if metrics else Curves("rmse", log=True)
+    shown = "steps" if env.startswith("mountain-car") and "," not in env else "episode_return"
     shown = "reward_rate" if "reward_rate" in variables else shown
-    if GREEDY_RETURN in variables:
-        return Curves((shown, GREEDY_RETURN), against="step")
+    if by_step := [GREEDY_RETURN] * (GREEDY_RETURN in variables) + metrics:
+        return Curves((shown, *by_step), against="step")
     return Curves(shown)

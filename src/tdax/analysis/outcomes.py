@@ -1,10 +1,12 @@
 """Which way each variable is better, and what a run that failed counts as."""
 
+import json
+
 import numpy as np
 import xarray as xr
 
 from tdax.analysis.statistics import ANYWHERE, Span
-from tdax.core.names import ERRORS, GREEDY_RETURN, MEAN, UNFINISHED, dims_of, quantity_of
+from tdax.core.names import ERRORS, GREEDY_RETURN, MEAN, UNFINISHED, quantity_of
 
 _GAINS = {"episode_return", GREEDY_RETURN, "reward_rate"}
 _COSTS = {
@@ -17,6 +19,8 @@ def higher_is_better(runs: xr.Dataset, variable: str) -> bool | None:
     """None where tdax cannot know, as for a user's own variable."""
     if variable == "steps":
         return {1: True, 0: False}.get(int(runs.attrs["survival"]))
+    if better := json.loads(runs.attrs.get("metrics", "{}")).get(variable):
+        return better == "higher"
     quantity = quantity_of(variable)
     return True if quantity in _GAINS else False if quantity in _COSTS else None
 
@@ -35,12 +39,12 @@ def step_means(runs: xr.Dataset, variable: str) -> str | None:
 
 def needs_episodes(runs: xr.Dataset, variable: str) -> bool:
     """Whether a run shows nothing of `variable` until it finishes an episode."""
-    return dims_of(variable, 1) != ("step",) and not step_means(runs, variable)
+    return "step" not in runs[variable].dims and not step_means(runs, variable)
 
 
 def no_episode(runs: xr.Dataset) -> xr.DataArray:
-    """The runs that finished no episode."""
-    return runs.steps.isel(episode=0, drop=True).isnull()
+    """The runs that finished no episode, though they have stopped."""
+    return runs.steps.isel(episode=0, drop=True).isnull() & runs.get("finished", True)
 
 
 def failed(runs: xr.Dataset) -> xr.DataArray:
@@ -50,7 +54,8 @@ def failed(runs: xr.Dataset) -> xr.DataArray:
 def possible(runs: xr.Dataset, variable: str) -> Span:
     if variable == "steps":
         return 0, runs.attrs["max_steps"]
-    return (0, np.inf) if quantity_of(variable) in _COSTS else ANYWHERE
+    own = variable in json.loads(runs.attrs.get("metrics", "{}"))
+    return (0, np.inf) if quantity_of(variable) in _COSTS and not own else ANYWHERE
 
 
 def extremes(runs: xr.Dataset, variable: str) -> Span:

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import xarray as xr
 
-from tdax.analysis import outcomes
+from tdax.analysis import outcomes, suites
 from tdax.analysis.areas import mean_over_steps
 from tdax.analysis.curves import STEP_BINS, curve, name_of
 from tdax.analysis.statistics import Limits, Span
@@ -44,7 +44,7 @@ class _Score(Spec, frozen=True):
         raise NotImplementedError
 
     def __call__(self, runs: xr.Dataset) -> xr.DataArray:
-        return self.measure(runs).values
+        return suites.for_each_problem(runs, lambda own: self.measure(own).values)
 
 
 class Mean(_Score, frozen=True):
@@ -92,7 +92,8 @@ class Mean(_Score, frozen=True):
     def _span(self, runs: xr.Dataset, variable: str) -> xr.DataArray:
         values = curve(runs, variable)
         if "step" in runs[variable].dims:
-            start, end = self._edges(runs.attrs["step_budget"] or int(runs.step[-1]))
+            start, end = self._edges(steps := runs.attrs["step_budget"] or int(runs.step[-1]))
+            self.check_records(steps, int(runs.step[1]) if runs.sizes["step"] > 1 else steps + 1)
             return values.where(((values.step > start) | (start == 0)) & (values.step <= end))
         self.check(values.shape[-1])
         return values[..., self.first - 1 : self.last]

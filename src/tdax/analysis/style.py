@@ -1,17 +1,17 @@
 """How figures look: panels, and which line gets which colour and dash."""
 
-import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib import colormaps, ticker
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.axis import Axis
 
-from tdax.analysis import fonts
+from tdax.analysis import fonts, outcomes
 
 # Okabe and Ito's palette, which survives colour blindness, without its yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -30,7 +30,6 @@ SETTINGS: Any = {
     "legend.frameon": False,
     "legend.handlelength": 2.8,
     "lines.linewidth": 1.4,
-    "savefig.dpi": 200,
 }
 
 
@@ -43,15 +42,28 @@ def show(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def panels(count: int, **shared: Any) -> tuple[Figure, list[Axes]]:
-    columns = count if count <= 3 else math.ceil(math.sqrt(count))
-    rows = math.ceil(count / columns)
-    size = (6.4, 4.3) if count == 1 else (max(7.2, 3.2 * columns), 2.7 * rows + 1.1)
-    figure = Figure(size, layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
-    for spare in axes[count:]:
-        spare.remove()
-    return figure, axes[:count]
+def capital(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+type Entries = dict[str, Any]  # For the legend: a line by its label.
+
+
+class Panel(NamedTuple):
+    """Neighbours with the same `scale` share their vertical axis."""
+
+    title: str
+    draw: Callable[[Axes], Entries]
+    scale: Hashable = None
+
+
+def name_ticks(axis: Axis, places: np.ndarray, values: Any) -> None:
+    """A tick for each value. If they are words, none may be dropped to make room."""
+    values = np.asarray(values)
+    axis.set_ticks(
+        places, [plain(f"{x:.3g}" if isinstance(x, float) else x) for x in values.tolist()]
+    )
+    axis.set_gid("words" if values.dtype.kind not in "if" else "")
 
 
 def number_log_axis(axes: Axes) -> None:
@@ -63,23 +75,31 @@ def number_log_axis(axes: Axes) -> None:
         axes.yaxis.set_minor_formatter(ticker.NullFormatter())
 
 
-def legend(owner: Axes | Figure, entries: dict[str, Any], **place: Any) -> None:
-    owner.legend(list(entries.values()), [plain(label) for label in entries], **place)
-
-
-def legend_below(figure: Figure, entries: dict[str, Any]) -> None:
-    """As many columns as fit, in a figure that grows to hold the rows."""
-    columns = int(np.clip(figure.get_figwidth() * 14.5 // (max(map(len, entries)) + 10), 1, 4))
-    rows = -(-len(entries) // columns)
-    figure.set_figheight(figure.get_figheight() + 0.19 * (rows - 1))
-    legend(figure, entries, loc="outside lower center", ncols=-(-len(entries) // rows))
-
-
 class Line(NamedTuple):
     at: dict[str, Any]
     label: str
     colour: Any
     dash: Any
+
+
+def rows_of(line: Line, table: pd.DataFrame) -> pd.DataFrame:
+    return table[(table[list(line.at)] == pd.Series(line.at)).all(axis=1)]
+
+
+def noted(line: Line, runs: xr.Dataset) -> str:
+    """Its label, with how many of its runs failed."""
+    diverged = runs.diverged.sel(line.at).values
+    crashed = runs.crashed.sel(line.at).values if "crashed" in runs else np.zeros_like(diverged)
+    empty = outcomes.no_episode(runs).sel(line.at).values & ~diverged
+    flags = {"diverged": diverged & ~crashed, "crashed": crashed, "finished no episode": empty}
+    return line.label + "".join(
+        f" ({x.sum()}/{x.size} {what})" for what, x in flags.items() if x.any()
+    )
+
+
+def failures(runs: xr.Dataset) -> str:
+    others = (outcomes.failed(runs) & ~runs.diverged).any()
+    return "diverged or finished no episode" if others else "diverged"
 
 
 def lines(cells: xr.DataArray) -> Iterator[Line]:

@@ -13,8 +13,8 @@ from typing import Annotated, Any
 
 import typer
 
+from tdax.cli import options
 from tdax.cli.hosts import Hosts
-from tdax.core.errors import InputError
 
 _GOES_ON = "the same command, without --overwrite, goes on from there"
 app = typer.Typer(
@@ -33,6 +33,7 @@ def _option(help: str, metavar: str | None = None, *names: str) -> Any:
 Seeds = Annotated[str | None, _option("N for seeds 0 to N-1, or A:B for A to B-1.", "N|A:B")]
 Overwrite = Annotated[bool, _option("Train anew; discard older results.", None, "--overwrite")]
 PlainXLA = Annotated[bool, _option("Compile without the CPU kernel.", None, "--plain-xla")]
+TensorBoard = Annotated[bool, _option("Write curves as the runs train.", None, "--tensorboard")]
 HostCount = Annotated[int | None, _option("Share the runs among N processes.", "N")]
 Host = Annotated[int | None, _option("This process's number, from 0.", "I")]
 Coordinator = Annotated[str | None, _option("Where process 0 listens.", "ADDRESS:PORT")]
@@ -66,6 +67,7 @@ def run(
     out: Annotated[Path, _option("Writes DIR/STUDY/. By default results.", "DIR")] = Path(
         "results"
     ),
+    tensorboard: TensorBoard = False,
     plain_xla: PlainXLA = False,
     overwrite: Overwrite = False,
     hosts: HostCount = None,
@@ -73,7 +75,7 @@ def run(
     coordinator: Coordinator = None,
 ) -> None:
     """Runs studies. The same command goes on where it was stopped."""
-    chosen = _changes(seeds, plain_xla)
+    chosen = _changes(seeds, plain_xla=plain_xla, tensorboard=tensorboard)
     team = _meet(hosts, host, coordinator)
     _load_modules()
     from tdax.cli import study_files
@@ -86,7 +88,12 @@ def run(
 
 @app.command()
 def compare(
-    env: Annotated[str, typer.Argument(metavar="ENV", help="A built-in name or a gymnax id.")],
+    env: Annotated[
+        str,
+        typer.Argument(
+            metavar="ENV[,ENV...]", help="A built-in name, a gymnax id or gymnasium:ID."
+        ),
+    ],
     agents: Annotated[
         list[str], typer.Argument(metavar="AGENT...", help="Such as gtd2+atdmc or grl:k=0.")
     ],
@@ -99,35 +106,34 @@ def compare(
     settings: Annotated[
         list[str] | None, _option("Several values make a grid.", "NAME=V[,V...]", "--set")
     ] = None,
+    tune: Annotated[
+        list[str] | None, _option("A grid to search first, on other seeds.", "NAME=V,V[,V...]")
+    ] = None,
+    score: Annotated[str | None, _option("Score by the mean of this.", "VARIABLE[:FIRST]")] = None,
     out: Annotated[Path | None, _option("By default results/ENV-AGENTS.", "DIR")] = None,
     diagnostics: Annotated[bool, _option("Record diagnostics.", None, "--diagnostics")] = False,
     timed: Annotated[bool, _option("Run one at a time; record seconds.", None, "--timed")] = False,
     keep_weights: Annotated[
         bool, _option("Record trained weights.", None, "--keep-weights")
     ] = False,
+    tensorboard: TensorBoard = False,
     plain_xla: PlainXLA = False,
     overwrite: Overwrite = False,
     hosts: HostCount = None,
     host: Host = None,
     coordinator: Coordinator = None,
 ) -> None:
-    """Compares agents on one environment."""
-    chosen = _changes(seeds, plain_xla)
+    """Compares agents on one environment or several."""
+    chosen = _changes(seeds, plain_xla=plain_xla, tensorboard=tensorboard)
     team = _meet(hosts, host, coordinator)
     _load_modules()
-    from tdax.agents.registry import parse_value
     from tdax.study.study import Study
 
-    values: dict[str, list[Any]] = {}
-    for text in settings or []:
-        name, _, given = (part.strip() for part in text.partition("="))
-        if not given or name in values:
-            raise InputError(f"write each --set once, as NAME=V or NAME=V,V, not {text!r}")
-        values[name] = [parse_value(value) for value in given.split(",")]
     study = Study(
         env, agents, episodes=episodes, steps=steps, every=every, evaluate=evaluate,
-        max_steps=max_steps, settings=values, diagnostics=diagnostics, timed=timed,
-        keep_weights=keep_weights, **chosen,
+        max_steps=max_steps, settings=options.grid("--set", settings),
+        tune=options.grid("--tune", tune), score=options.score(score),
+        diagnostics=diagnostics, timed=timed, keep_weights=keep_weights, **chosen,
     )  # fmt: skip
     name = re.sub(r"[^\w.+=]+", "-", "-".join([env, *agents]))[:100]
     _run_all([(study, out or Path("results", name))], overwrite, team)
@@ -139,30 +145,26 @@ def report(
     out: Annotated[
         Path | None, _option("Where merged runs go. By default merged, beside the first.", "DIR")
     ] = None,
+    width: Annotated[float | None, _option("Of the figures, in inches.", "INCHES")] = None,
+    title: Annotated[str | None, _option("Replaces the title. '' leaves it out.", "TEXT")] = None,
+    xlim: Annotated[str | None, _option("The ends of the horizontal axis.", "A:B")] = None,
+    ylim: Annotated[str | None, _option("The ends of the vertical axis.", "A:B")] = None,
+    log: Annotated[bool | None, _option("The vertical axis.", None, "--log/--linear")] = None,
+    log_x: Annotated[
+        bool | None, _option("The horizontal one.", None, "--log-x/--linear-x")
+    ] = None,
+    single_runs: Annotated[
+        bool | None, _option("Draw them behind each mean.", None, "--single-runs")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Redraws and analyses stored runs without training. Several folders' seeds are merged."""
+    """Redraws and analyses stored runs, finished or not. Several folders' seeds are merged."""
+    given: dict[str, Any] = dict(width=width, title=title, log=log, log_x=log_x, single_runs=single_runs)
+    given |= {"xlim": options.ends("--xlim", xlim), "ylim": options.ends("--ylim", ylim)}
     _load_modules()
-    from tdax.analysis.report import merge, place_of_report, write_report
-    from tdax.cli import terminal
-    from tdax.core import files
-    from tdax.study.folder import Folder
+    from tdax.cli import reports
 
-    if out is None and len(folders) == 1:
-        (given,) = folders
-        inner = [] if (given / files.RUNS).exists() else sorted(given.glob(f"*/{files.RUNS}"))
-        for path in inner or folders:
-            runs, place = files.load(path), place_of_report(path)
-            write_report(runs, place)
-            terminal.show_results(runs, place)
-        return
-    runs = merge([files.load(path) for path in folders])
-    folder = Folder(out or folders[0].parent / "merged", overwrite)
-    with folder.locked():
-        folder.claim(runs.attrs["identity"])
-        folder.save(runs)
-        write_report(runs, folder.path)
-    terminal.show_results(runs, folder.path)
+    reports.report(folders, out, overwrite, {n: x for n, x in given.items() if x is not None})
 
 
 def _load_modules() -> None:
@@ -173,19 +175,9 @@ def _load_modules() -> None:
     gc.enable()
 
 
-def _changes(seeds: str | None, plain_xla: bool) -> dict[str, Any]:
+def _changes(seeds: str | None, **flags: bool) -> dict[str, Any]:
     """The fields of a study that these options set."""
-    return _parse_seeds(seeds) | ({"plain_xla": True} if plain_xla else {})
-
-
-def _parse_seeds(text: str | None) -> dict[str, Any]:
-    if text is None:
-        return {}
-    try:
-        numbers = [int(part) for part in text.split(":", 1)]
-    except ValueError:
-        raise InputError(f"--seeds takes a count N or a range A:B, not {text!r}") from None
-    return {"seeds": range(*numbers) if len(numbers) == 2 else numbers[0]}
+    return options.seeds(seeds) | {name: True for name in flags if flags[name]}
 
 
 def _meet(count: int | None, index: int | None, coordinator: str | None) -> Hosts | None:
@@ -216,8 +208,12 @@ def _run_all(studies: list[tuple[Any, Path]], overwrite: bool, team: Hosts | Non
         team.finish()
         if team.index > 0:
             return
+    crashed = False
     for each in prepared:
-        terminal.show_results(each.run(), each.out)
+        terminal.show_results(runs := each.run(), each.out)
+        crashed |= "crashed" in runs and bool(runs.crashed.any())
+    if crashed:
+        raise typer.Exit(1)
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnax
-import numpy as np
+import msgspec
 import pandas as pd
 import xarray as xr
 from rich.console import Console
@@ -13,10 +13,14 @@ from rich.table import Table
 
 from tdax import experiments
 from tdax.agents.registry import METHODS, WRAPPERS
-from tdax.analysis import report
+from tdax.analysis import suites, tables
+from tdax.analysis.choosing import Choice
 from tdax.analysis.curves import grid_of
+from tdax.analysis.questions import Analysis
 from tdax.analysis.style import show
+from tdax.analysis.typeset import readable
 from tdax.cli.study_files import built_in
+from tdax.core.names import ENV_SETTING
 from tdax.envs import catalog
 from tdax.updates.learner import Learner
 
@@ -34,58 +38,31 @@ def _print_table(columns: dict[str, Any]) -> None:
     console.print(table)
 
 
-def _rounded(value: float) -> str:
-    return f"{float(f'{value:.4g}'):.10g}"
-
-
-def with_interval(mean: Any, low: Any, high: Any) -> list[str]:
-    return [
-        ""
-        if np.isnan(m)
-        else _rounded(m) + ("" if np.isnan(a) else f" [{_rounded(a)}, {_rounded(b)}]")
-        for m, a, b in zip(mean, low, high, strict=True)
-    ]
-
-
-def verdict_texts(claims: pd.DataFrame) -> list[str]:
-    return [
-        verdict if pd.isna(needed) else f"{verdict} (needs about {needed:,} seeds)"
-        for verdict, needed in zip(claims.verdict, claims.seeds_needed, strict=True)
-    ]
-
-
-def _show_summary(table: pd.DataFrame) -> None:
-    columns: dict[str, Any] = dict(table.loc[:, :"score"].drop(columns="score").items())
-    columns["mean [95%]"] = with_interval(table["mean"], table.low, table.high)
-    if table.agent.nunique() > 1:
-        columns["difference from the first [95%]"] = with_interval(
-            table.difference, table.difference_low, table.difference_high
-        )
-    for name in ("converged", "diverged", "no_episode"):
-        if name in table and (name != "no_episode" or table[name].any()):
-            columns[name.replace("_", " ")] = [
-                f"{count}/{table.seeds.iloc[0]}" for count in table[name]
-            ]
-    if "mean_curve" in table:
-        columns["mean curve"] = table.mean_curve.astype(object).fillna("never")
-        columns["mean return"] = table.mean_return.round(1)
-    _print_table(columns)
+def _show(table: pd.DataFrame, heading: str = "") -> None:
+    print(f"\n{heading}" if heading else "")
+    _print_table(dict(readable(table).items()))
 
 
 def show_results(runs: xr.Dataset, folder: Path | None) -> None:
-    summary = report.summarise(runs)
-    print(f"\n{runs.attrs['title']}: {summary.score[0]}")
-    if len(summary) <= _MOST_ROWS or not grid_of(runs):
-        _show_summary(summary)
-    if grid_of(runs) and runs.sizes["seed"] > 1:
-        print("\nBest settings, picked on the first half of the seeds and scored on the rest:")
-        _show_summary(report.best(runs))
-    if len(claims := report.verdicts(runs)):
-        print()
-        estimates = with_interval(claims.estimate, claims.low, claims.high)
-        _print_table(
-            {"verdict": verdict_texts(claims), "claim": claims.claim, "estimate [95%]": estimates}
-        )
+    summary = tables.summarise(runs)
+    heading, few = f"{runs.attrs['title']}: {summary.score[0]}", len(summary) <= _MOST_ROWS
+    _show(summary, heading) if few or not grid_of(runs) else print(f"\n{heading}")
+    if choices := msgspec.json.decode(runs.attrs.get("tuned", "[]"), type=list[Choice]):
+        rows = [{"agent": choice.agent} | choice.where | choice.values for choice in choices]
+        _show(pd.DataFrame(rows), "Tuned, on other seeds, to:")
+    if runs.sizes["seed"] > 1 and not all(name.startswith(ENV_SETTING) for name in grid_of(runs)):
+        heading = "Best settings, picked on the first half of the seeds and scored on the rest:"
+        _show(tables.best(runs), heading)
+    if suites.is_suite(runs) and few:
+        ends = "anchors" if Analysis.of(runs).anchors else "worst and best runs"
+        _show(tables.aggregate(runs), f"Over the suite, with each problem's {ends} at 0 and 1:")
+    if len(claims := tables.verdicts(runs)):
+        _show(claims)
+    print(f"Wrote {folder}")
+
+
+def show_progress(table: pd.DataFrame, title: str, folder: Path) -> None:
+    _show(table.rename(columns=lambda name: name.replace("_", " ")), f"{title}: not finished")
     print(f"Wrote {folder}")
 
 
@@ -107,5 +84,9 @@ def show_catalog() -> None:
     print()
     _print_table({"Agents": settings, "Settings (built-in problems choose their own)": defaults})
     print("\nEnvironments")
-    for names in (catalog.NAMES, ["and, if their actions are discrete:", *gymnax.registered_envs]):
+    for names in (
+        catalog.NAMES,
+        ["and, if their actions are discrete:", *gymnax.registered_envs],
+        [f"{catalog.GYMNASIUM}ID", "for any of Gymnasium's, such as gymnasium:Taxi-v4"],
+    ):
         print(textwrap.fill(" ".join(names), break_on_hyphens=False))

@@ -1,6 +1,6 @@
 """What an agent is: pure functions that act and learn, over a state of its own."""
 
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 
@@ -41,7 +41,21 @@ class Agent[State](ForProblem):
 
     The state is any pytree of arrays, whose shapes and types never change. Each call gets a
     fresh random key. `self.problem` is the `Problem` being learned.
+
+    An agent that sets `reads_masks` may learn a problem with action masks, whose observations it
+    gets as `Masked`.
     """
+
+    reads_masks: ClassVar[bool] = False
+
+    @property
+    def draws_with(self) -> object:
+        """The function, if any, that draws something of its own for each seed."""
+        return None
+
+    def for_seed(self, seed: int) -> Self:
+        """A copy that holds what `draws_with` gives that seed."""
+        return self
 
     def init(self, key: jax.Array) -> State:
         """The state before the first episode."""

@@ -18,6 +18,11 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"unknown {kind} {name!r}; choose from {', '.join(by_lower_case.values())}")
 
 
+def describe(error: Exception) -> str:
+    """An error that a user's code raised, in one line."""
+    return f"{type(error).__name__}: {str(error).strip().partition('\n')[0]}"
+
+
 def check_count(name: str, value: object, low: int = 1, high: int = 10**9) -> None:
     """Refuses anything but a whole number from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from tdax.core.errors import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 RUNS = "runs.nc"
 PARTIALS = ".*.tdax-partial"
 
@@ -42,7 +42,7 @@ def save(runs: xr.Dataset, folder: Path) -> None:
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
     """The runs stored in a results folder or a `runs.nc`.
 
-    `load(path).to_dataframe()` gives a tidy pandas frame.
+    `tdax.tidy(load(path))` gives a tidy pandas frame.
     """
     file = Path(path) / RUNS if Path(path).is_dir() else Path(path)
     if not file.is_file():
@@ -59,8 +59,10 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
             f"{file} has format version {version}, newer than this tdax's {FORMAT_VERSION}; "
             "upgrade tdax"
         )
-    # Version 3 only added variables, which the analysis does without.
-    return (_from_version_1(runs) if version == 1 else runs).assign_attrs(format_version=3)
+    # Versions 3 and 4 only added to the file, and the analysis does without what they added.
+    return (_from_version_1(runs) if version == 1 else runs).assign_attrs(
+        format_version=FORMAT_VERSION
+    )
 
 
 def _from_version_1(runs: xr.Dataset) -> xr.Dataset:

@@ -2,12 +2,14 @@
 
 ERRORS = ("rmse", "rmspbe")
 GREEDY_RETURN = "greedy_return"
+ENV_SETTING = "env."  # Starts the name of a setting that is a parameter of the environment.
 BY_STEP, MEAN, UNFINISHED = "_by_step", "mean_", "unfinished_"
 # What tdax records of any run, and the dimensions and coordinates of its dataset.
 TAKEN = frozenset(
     """
-    steps episodes episode_return greedy_return return diverged seconds weights
-    agent seed episode step column weight family variant fingerprint path state_bytes
+    steps episodes episode_return greedy_return return diverged crashed finished seconds
+    weights state environment
+    env agent seed episode step column weight family variant fingerprint path state_bytes
     """.split()  # noqa: SIM905
 )
 

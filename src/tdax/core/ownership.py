@@ -10,7 +10,20 @@ from pathlib import Path
 from tdax.core import files
 from tdax.core.errors import InputError
 
-REPORT = ("summary.csv", "claims.csv", "figure.png", "figure.pdf")
+_FIRST_REPORT = (
+    "summary.csv",
+    "claims.csv",
+    "figure.png",
+    "figure.pdf",
+)  # Before there were marks.
+REPORT = (
+    *(
+        f"{name}.{kind}"
+        for name in ("summary", "claims", "aggregate")
+        for kind in ("csv", "md", "tex")
+    ),
+    *(f"{name}.{kind}" for name in ("figure", "aggregate", "profiles") for kind in ("png", "pdf")),
+)
 PARTS, _MARKS = ".parts", ".tdax"
 
 
@@ -42,7 +55,7 @@ def adopt(folder: Path) -> None:
     if (folder / _MARKS).exists():
         return
     try:
-        old = [folder / name for name in REPORT if (folder / name).is_file()]
+        old = [folder / name for name in _FIRST_REPORT if (folder / name).is_file()]
         for path in old if (folder / PARTS).is_dir() else ():
             (copies := folder / "previous" / "report").mkdir(parents=True, exist_ok=True)
             shutil.copy2(path, copies)

@@ -1,22 +1,26 @@
-"""A gymnax environment with its time limit, reward rule and stable types."""
+"""An environment with its time limit, reward rule and stable types."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from gymnax.environments import environment, spaces
+import numpy as np
+from gymnax.environments import environment
 
 from tdax.core.errors import InputError, check_count
-from tdax.core.flow import PyTree
+from tdax.core.flow import PyTree, choose_between
+from tdax.core.spaces import Actions, Masked, Part, Space, bare, subspace
 from tdax.core.tables import Tabulated, lookup
 
 type Obs = PyTree
 type EnvState = PyTree
 
 MAX_STEPS = 10**7
+_TRIAL_STEPS = 200
 # Philox is fast, and gives the same numbers under `vmap`. A few samplers take only threefry.
 KEY_KIND, _ORDINARY_KEY_KIND = "philox4x32", "threefry2x32"
 
@@ -41,6 +45,7 @@ class Problem:
         linear_defaults: Values for the settings that linear learners leave unset.
         survival: Whether long episodes are the good ones. None if that is not known.
         state_of: Rebuilds a state from an observation, for GRL's `source="dynamics"`.
+        use_masks: Whether the environment's action masks, if it has any, bind the agents.
     """
 
     name: str
@@ -50,17 +55,16 @@ class Problem:
     linear_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     survival: bool | None = None
     state_of: Callable[[jax.Array], EnvState] | None = None
+    use_masks: bool = True
     # Set on a problem that no user holds, and so cannot change. Its programs may be kept.
     built_in: bool = dataclasses.field(default=False, repr=False)
+    hosted: ClassVar[bool] = False  # Whether Python steps it, outside JAX.
 
     def __post_init__(self) -> None:
-        if not isinstance(self.env.action_space(self.params), spaces.Discrete):
-            raise InputError(
-                f"{self.name} has continuous actions; choose an environment with discrete ones"
-            )
+        self.actions  # noqa: B018  It refuses continuous ones.
         check_count("max_steps", self.max_steps, high=MAX_STEPS)
 
-    def with_max_steps(self, max_steps: int) -> Problem:
+    def with_max_steps(self, max_steps: int) -> Self:
         check_count("max_steps", max_steps, high=MAX_STEPS)
         return dataclasses.replace(self, params=self.params.replace(max_steps_in_episode=max_steps))
 
@@ -68,9 +72,19 @@ class Problem:
     def max_steps(self) -> int:
         return int(self.params.max_steps_in_episode)
 
+    @cached_property
+    def actions(self) -> Actions:
+        with jax.ensure_compile_time_eval():
+            return Actions(self.env.action_space(self.params), self.name)
+
     @property
     def num_actions(self) -> int:
-        return int(self.env.action_space(self.params).n)
+        return self.actions.count
+
+    @property
+    def masked(self) -> bool:
+        """Whether observations come as `Masked`."""
+        return self.use_masks and hasattr(self.env, "action_mask")
 
     @property
     def continuing(self) -> bool:
@@ -98,10 +112,14 @@ class Problem:
 
     def reset(self, key: jax.Array) -> tuple[Obs, EnvState]:
         """The first observation and state of an episode."""
-        return self._cast(self.env.reset(self._key(key), self.params))
+        return self._cast(self._raw_reset(self._key(key)))
 
     def step(self, key: jax.Array, state: EnvState, action: jax.Array) -> Outcome:
         """One transition. `obs` is the true next observation even when the episode ends."""
+        return self.apply(key, state, self.actions.decode(action))
+
+    def apply(self, key: jax.Array, state: EnvState, action: PyTree) -> Outcome:
+        """`step`, for an action in the environment's own form and not by its number."""
         obs, state, reward, terminated, truncated = self._raw_step(self._key(key), state, action)
         reward = jnp.asarray(reward, float).reshape(())
         terminated = jnp.asarray(terminated, bool).reshape(())
@@ -109,14 +127,35 @@ class Problem:
             reward = jnp.where(terminated, self.failure_reward, reward)
         return Outcome(*self._cast((obs, state)), reward, terminated, jnp.reshape(truncated, ()))
 
-    def _raw_step(self, key: jax.Array, state: EnvState, action: jax.Array) -> tuple[PyTree, ...]:
+    def _raw_reset(self, key: jax.Array) -> tuple[Obs, EnvState]:
+        obs, state = self.env.reset(key, self.params)
+        return self._with_mask(obs, state, {}), state
+
+    def _raw_step(self, key: jax.Array, state: EnvState, action: PyTree) -> tuple[PyTree, ...]:
         env, params = self.env, self.params
         # gymnax's own `step` draws a reset every time. A wrapper's must not be bypassed, though.
         if getattr(type(env), "step", None) is environment.Environment.step:
-            obs, state, reward, terminated, _ = env.step_env(key, state, action, params)
-            return obs, state, reward, terminated, env.is_truncated(state, params)
-        _, state, reward, terminated, truncated, info = env.step(key, state, action, params)
-        return info["final_observation"], state, reward, terminated, truncated
+            obs, state, reward, terminated, info = env.step_env(key, state, action, params)
+            truncated = env.is_truncated(state, params)
+        else:
+            _, state, reward, terminated, truncated, info = env.step(key, state, action, params)
+            obs = info["final_observation"]
+        return self._with_mask(obs, state, info or {}), state, reward, terminated, truncated
+
+    def _with_mask(self, obs: Obs, state: EnvState, info: dict[str, PyTree]) -> Obs:
+        if self.masked:
+            mask = (
+                info["action_mask"]
+                if "action_mask" in info
+                else self.env.action_mask(state, self.params)
+            )
+            return Masked(obs, jnp.asarray(self.actions.read_mask(mask, self.name)))
+        if self.use_masks and "action_mask" in info:
+            raise InputError(
+                f"{self.name} gives an action_mask, but gymnax's reset has no info to hold the "
+                "first one; give it a method action_mask(state, params)"
+            )
+        return obs
 
     def _cast(self, pair: tuple[Obs, EnvState]) -> tuple[Obs, EnvState]:
         """`reset` and `step` often disagree on types, which a compiled loop cannot carry."""
@@ -136,8 +175,8 @@ class Problem:
         """The fastest kind of key that works, and the types that `reset` and `step` give."""
 
         def both(key: jax.Array) -> PyTree:
-            first = self.env.reset(key, self.params)
-            return first, self._raw_step(key, first[1], jnp.int32(0))[:2]
+            first = self._raw_reset(key)
+            return first, self._raw_step(key, first[1], self.actions.decode(jnp.int32(0)))[:2]
 
         def with_kind(kind: str) -> tuple[str, PyTree]:
             return kind, jax.eval_shape(lambda: both(jax.random.key(0, impl=kind)))
@@ -154,20 +193,68 @@ class Problem:
     def _probed(self) -> dict[bool, tuple[str, PyTree]]:
         return {}
 
-    def is_index(self, obs: Obs) -> bool:
-        """Whether observations like `obs` number the states."""
-        scalar = jax.tree_util.all_leaves([obs]) and jnp.ndim(obs) == 0
-        return scalar and isinstance(self.env.observation_space(self.params), spaces.Discrete)
+    @cached_property
+    def observation_space(self) -> Space | None:
+        # Some environments have none, and some fail to build theirs.
+        faults = AttributeError, TypeError, NotImplementedError
+        with contextlib.suppress(*faults), jax.ensure_compile_time_eval():
+            return self.env.observation_space(self.params)
+        return None
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """What the space says of an observation's arrays, in the order of `jax.tree.leaves`."""
+        leaves = jax.tree.leaves_with_path(bare(jax.eval_shape(self.blank_obs)))
+        return [Part.of(subspace(self.observation_space, at)[0], x.shape) for at, x in leaves]
+
+    def parts_of(self, obs: Obs) -> list[tuple[Part, jax.Array]]:
+        return list(zip(self.parts, jax.tree.leaves(bare(obs)), strict=True))
 
     def encode(self, obs: Obs) -> jax.Array:
-        """An observation as floats: a finite MDP's features, an index one-hot, a pytree flat."""
+        """An observation as floats: an MDP's features, discrete parts one-hot, several flat."""
         if isinstance(self.env, Tabulated):
             return lookup(self.env.features, obs)
-        if not jax.tree_util.all_leaves([obs]):
-            return jnp.concatenate([jnp.ravel(x).astype(float) for x in jax.tree.leaves(obs)])
-        if self.is_index(obs):
-            return jax.nn.one_hot(obs, int(self.env.observation_space(self.params).n), dtype=float)
-        return jnp.atleast_1d(jnp.asarray(obs, float))
+        pieces = [part.encode(x) for part, x in self.parts_of(obs)]
+        if jax.tree_util.all_leaves([bare(obs)]):
+            return jnp.atleast_1d(pieces[0])
+        return jnp.concatenate([piece.ravel() for piece in pieces])
+
+    def encode_with_mask(self, obs: Obs) -> Obs:
+        """`encode`, still `Masked` if `obs` is."""
+        return obs._replace(obs=self.encode(obs)) if isinstance(obs, Masked) else self.encode(obs)
+
+    @property
+    def may_leave_its_space(self) -> bool:
+        return not isinstance(self.env, Tabulated) and any(part.discrete for part in self.parts)
+
+    def holds(self, obs: Obs) -> jax.Array:
+        """Whether each discrete part of `obs` is one of its space's values."""
+        return jnp.array([part.holds(x) for part, x in self.parts_of(obs) if part.discrete]).all()
+
+    def refuse_outside(self, obs: Obs) -> None:
+        """Names any value that `holds` would refuse, in one observation or a stack of them."""
+        for part, seen in self.parts_of(obs):
+            x, low, high = np.broadcast_arrays(np.reshape(seen, (-1, *part.low.shape)), *part[:2])
+            for at in map(tuple, np.argwhere(part.discrete & ((x < low) | (x > high)))):
+                raise InputError(
+                    f"{self.name} gave the observation {x[at]:g}, and its space runs from "
+                    f"{low[at]} to {high[at]}; mend the space's size or start"
+                )
+
+    def check(self) -> None:
+        """Refuses an environment that leaves its space within some random steps."""
+
+        def step(carry: PyTree, key: jax.Array) -> tuple[PyTree, PyTree]:
+            (obs, state), keys = carry, jax.random.split(key, 3)
+            odds = jnp.log(obs.mask) if self.masked else jnp.zeros(self.num_actions)
+            out = self.step(keys[0], state, jax.random.categorical(keys[1], odds).astype(jnp.int32))
+            ended = out.terminated | out.truncated
+            return choose_between(ended, self.reset(keys[2]), out[:2]), obs
+
+        if self.may_leave_its_space:
+            keys = jax.random.split(jax.random.key(0), _TRIAL_STEPS)
+            wander = jax.jit(lambda: jax.lax.scan(step, self.reset(keys[0]), keys)[1])
+            self.refuse_outside(wander())
 
     def blank_obs(self) -> Obs:
         """Zeros with the shapes and types of an observation."""
@@ -176,7 +263,7 @@ class Problem:
     @cached_property
     def obs_shape(self) -> tuple[int, ...]:
         """The shape of an encoded observation."""
-        return jax.eval_shape(lambda key: self.encode(self.reset(key)[0]), jax.random.key(0)).shape
+        return jax.eval_shape(lambda: self.encode(self.blank_obs())).shape
 
 
 def is_key(leaf: jax.Array) -> bool:

@@ -6,8 +6,10 @@ Sizes and objects are static.
 
 import collections
 import dataclasses
+import functools
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, Self
 
@@ -17,7 +19,14 @@ from flax import struct
 from tdax.core.errors import InputError, check_count, unknown
 
 SCHEDULED = ("alpha", "eta", "beta", "epsilon", "learning_rate")
-_FRACTIONS = ("gamma", "lam", "epsilon", "advantage", "early_epsilon")
+FRACTIONS = ("gamma", "lam", "epsilon", "advantage", "early_epsilon")
+_TIE = re.compile(r"\s*(?:((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\*)\s*([^\W\d]\w*)\s*")
+
+
+def tie_of(value: object) -> tuple[float, str] | None:
+    """The factor and the other setting of a tied value, such as `"0.5*alpha"`."""
+    found = _TIE.fullmatch(value) if isinstance(value, str) else None
+    return (float(found[1]), found[2]) if found else None
 
 
 class Default(float):
@@ -56,7 +65,8 @@ class Settings(struct.PyTreeNode):
             value = getattr(self, field.name)
             # JAX rebuilds pytrees around tracers and placeholders, which cannot be checked.
             if isinstance(value, Real | str) and not field.metadata.get("internal"):
-                _check(field, value)
+                if not tie_of(value):  # That is checked once it has a value.
+                    _check(field, value)
             elif isinstance(value, list | range) and field.type in (int, float):
                 name = field.name
                 raise InputError(
@@ -121,12 +131,37 @@ class Settings(struct.PyTreeNode):
         unset = [n for n, v in self.settings().items() if v is None or isinstance(v, Default)]
         return self._with({name: defaults[name] for name in unset if name in defaults})
 
+    def untied(self) -> Self:
+        """A copy in which each tied setting has its value."""
+        settings = self.settings()
+
+        def value_of(name: str, chain: tuple[str, ...] = ()) -> Any:
+            if not (tie := tie_of(settings[name])):
+                return settings[name]
+            factor, other = tie
+            if other not in settings:
+                raise unknown(f"{type(self).__name__} setting", other, settings)
+            base = None if other in (*chain, name) else value_of(other, (*chain, name))
+            if callable(base):
+                return functools.partial(_times, factor, base)
+            if base is None or isinstance(base, str | bool):
+                raise InputError(f"{name} is tied to {other}, which has no number of its own")
+            product = factor * base
+            return int(product) if isinstance(base, int) and product.is_integer() else product
+
+        tied = {name: value_of(name) for name, value in settings.items() if tie_of(value)}
+        return self._with(tied) if tied else self
+
     def at(self, step: jax.Array | int) -> Self:
         """A copy in which each schedule is replaced by its value after `step` steps."""
         wrapped = {name: inner.at(step) for name, inner in self._parts()[0].items()}
         return jax.tree.map(
             lambda leaf: leaf(step) if callable(leaf) else leaf, self.replace(**wrapped)
         )
+
+
+def _times(factor: float, schedule: Callable[[jax.Array], jax.Array], step: jax.Array) -> jax.Array:
+    return factor * schedule(step)
 
 
 def _check(field: dataclasses.Field[Any], value: Any) -> None:
@@ -143,7 +178,7 @@ def _check(field: dataclasses.Field[Any], value: Any) -> None:
         check_count(name, value, field.metadata["low"])
     elif isinstance(value, str | bool) or not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}")
-    elif name in _FRACTIONS and not 0 <= value <= 1:
+    elif name in FRACTIONS and not 0 <= value <= 1:
         raise InputError(f"{name} must lie in [0, 1], not {value}")
     elif value < (low := field.metadata.get("low", 0 if name in SCHEDULED else -math.inf)):
         raise InputError(f"{name} must be at least {low}, not {value}")

@@ -1,12 +1,13 @@
 """Looking up and drawing from tables that are known before a run is compiled."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import environment
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 type Table = NDArray[Any]
 
@@ -17,12 +18,13 @@ class Tabulated(environment.Environment):
     features: Table
     rewards: Table
     continuing: bool
+    draw: Callable[[np.random.Generator], ArrayLike] | None = None  # Other seeds' features.
 
 
-def lookup(table: Table, row: jax.Array | int) -> jax.Array:
+def lookup(table: Table | jax.Array, row: jax.Array | int) -> jax.Array:
     """`table[row]`, without the handling of negative rows, which is half of a small step's time."""
     table = table.astype(jax.dtypes.canonicalize_dtype(table.dtype))
-    if (table == table[0]).all():
+    if isinstance(table, np.ndarray) and (table == table[0]).all():
         return jnp.asarray(table[0])
     return jax.lax.dynamic_index_in_dim(table, jnp.uint32(row), keepdims=False)
 

@@ -1,8 +1,9 @@
 """Finite MDPs on gymnax's interface, which solve for their own exact values."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Set
+from typing import Any, Self
 
+import gymnasium
 import jax
 import numpy as np
 from flax import struct
@@ -12,6 +13,8 @@ from scipy.sparse import csgraph
 
 from tdax.core.errors import InputError
 from tdax.core.tables import Table, Tabulated, choose, lookup
+from tdax.envs import toy_text
+from tdax.envs.hosted import make_gymnasium
 
 _LEAK = 1e-10  # Keeps sums over an endless episode finite, and their ratios as they are.
 
@@ -29,7 +32,8 @@ class FiniteMDP(Tabulated):
     Args:
         transitions: `[S, A, S]` probabilities. Rows of terminal states are ignored.
         rewards: `[S, A]` or `[S, A, S]`.
-        features: `[S, d]`. One-hot by default.
+        features: `[S, d]`. One-hot by default. For linear learners it may be a function, which
+            draws them for each seed from a NumPy generator.
         target: `[S, A]`, the policy to evaluate. Uniform by default.
         behaviour: `[S, A]`, the policy that acts. The target by default.
         start: A state, or `[S]` probabilities.
@@ -40,6 +44,7 @@ class FiniteMDP(Tabulated):
         initial_weights: `[d]`, for linear learners; in control, for each action. Zero by default.
         weighting: `[S]`, how much each state counts in the errors. By default the RMSE counts
             non-terminal states equally, and the RMSPBE by the behaviour policy's visits.
+        max_steps: The time limit. By default 10,000, or windows of 100 if nothing ever stops.
         name: For titles and result files.
     """
 
@@ -47,20 +52,27 @@ class FiniteMDP(Tabulated):
         self,
         transitions: ArrayLike,
         rewards: ArrayLike,
-        features: ArrayLike | None = None,
+        features: ArrayLike | Callable[[np.random.Generator], ArrayLike] | None = None,
         target: ArrayLike | None = None,
         behaviour: ArrayLike | None = None,
         *,
         start: int | ArrayLike = 0,
-        terminal: Sequence[int] = (),
+        terminal: Collection[int] = (),
         gamma: float = 1.0,
         cut: float | ArrayLike = 0.0,
         initial_weights: ArrayLike | None = None,
         weighting: ArrayLike | None = None,
+        max_steps: int | None = None,
         name: str = "finite-mdp",
     ) -> None:
         moves = _table("transitions", transitions, ("S", "A", "S"))
         S, A = moves.shape[:2]
+        if S != A == moves.shape[2]:
+            raise InputError(
+                f"transitions must be in the order states, actions, states, and "
+                f"{list(moves.shape)} looks like actions, states, states; "
+                "give transitions.swapaxes(0, 1)"
+            )
         self.live = ~np.isin(np.arange(S), _states("terminal", terminal, S))
         if not self.live.any():
             raise InputError("every state is terminal; leave at least one out of terminal")
@@ -68,6 +80,8 @@ class FiniteMDP(Tabulated):
         self.transitions = self._distribution("transitions", moves, (S, A, S))
         paid = _table("rewards", rewards, (S, A), (S, A, S))
         self.rewards = np.broadcast_to(paid.reshape(S, A, -1), (S, A, S))
+        if callable(features):
+            self.draw, features = features, features(np.random.default_rng(0))
         self.features = _table("features", np.eye(S) if features is None else features, (S, "d"))
         uniform = np.full((S, A), 1 / A)
         self.target = self._distribution("target", uniform if target is None else target, (S, A))
@@ -96,6 +110,24 @@ class FiniteMDP(Tabulated):
             None if weighting is None else _shares(_table("weighting", weighting, (S,)))
         )
         self.gamma, self._name = gamma, name
+        self._max_steps = (10_000 if self.stop.any() else 100) if max_steps is None else max_steps
+
+    @classmethod
+    def from_gymnasium(cls, env: str | gymnasium.Env, **options: Any) -> Self:
+        """The table of a toy-text environment, such as `"FrozenLake-v1"`, with its time limit.
+
+        States keep their numbers, and one terminal state is added. Outcomes that lead to the same
+        state pay their mean reward. `options` are the constructor's, such as `gamma` and `target`.
+        """
+        if isinstance(env, str):
+            env = make_gymnasium(env.removeprefix("gymnasium:"))
+        return cls(**toy_text.arrays_of(env) | options)
+
+    def features_of(self, seed: int) -> Table:
+        """The `[S, d]` features that this seed learns with."""
+        if self.draw is None:
+            return self.features
+        return _table("features", self.draw(np.random.default_rng(seed)), self.features.shape)
 
     def _distribution(self, name: str, value: ArrayLike, shape: tuple[int, ...]) -> Table:
         table = _table(name, value, shape)
@@ -180,8 +212,7 @@ class FiniteMDP(Tabulated):
 
     @property
     def default_params(self) -> environment.EnvParams:
-        """A task that never stops is reported in windows of 100 steps."""
-        return environment.EnvParams(10_000 if self.stop.any() else 100)
+        return environment.EnvParams(self._max_steps)
 
     @property
     def name(self) -> str:
@@ -233,8 +264,8 @@ def _shares(weighting: Table) -> Table:
     return weighting / weighting.sum()
 
 
-def _states(name: str, value: ArrayLike, count: int) -> Table:
-    states = np.asarray(value)
+def _states(name: str, value: Any, count: int) -> Table:
+    states = np.asarray(sorted(value) if isinstance(value, Set) else value)
     if states.dtype == bool or not np.isin(states, np.arange(count)).all():
         raise InputError(f"{name} must give states by number, from 0 to {count - 1}, not {states}")
     return states

@@ -55,6 +55,14 @@ def action(agent: Agent, chosen: jax.Array) -> jax.Array:
     return jnp.asarray(chosen, jnp.int32)
 
 
+def metric_name(culprit: str, name: str) -> None:
+    if name in names.TAKEN or not _NAME.fullmatch(str(name)):
+        raise InputError(
+            f"{culprit} cannot call a metric {name!r}; choose a plain name that results do "
+            "not use already"
+        )
+
+
 def named(agent: Agent, method: str, metrics: Metrics) -> Metrics:
     """`metrics` as floats, under names that a result can hold."""
     culprit = f"{type(agent).__name__}.{method}"
@@ -62,11 +70,7 @@ def named(agent: Agent, method: str, metrics: Metrics) -> Metrics:
         raise InputError(f"{culprit} must give its metrics as a dict, which may be empty")
     most = 1 if method == "diagnose" else 0
     for name, value in metrics.items():
-        if name in names.TAKEN or not _NAME.fullmatch(str(name)):
-            raise InputError(
-                f"{culprit} cannot call a metric {name!r}; choose a plain name that results do "
-                "not use already"
-            )
+        metric_name(culprit, name)
         if jnp.ndim(value) > most:
             raise InputError(f"{culprit} gives {name} the shape {jnp.shape(value)}; take a mean")
     return {name: jnp.asarray(value, float) for name, value in metrics.items()}

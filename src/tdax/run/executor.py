@@ -15,6 +15,7 @@ from tdax.run.lanes import any_lane, masked
 from tdax.run.loop import DIVERGED, GOING, Loop, Run
 
 _KEYS_AHEAD = 128
+type _Row = tuple[Metrics, jax.Array]  # With whether it is a real one, and not a blank.
 
 
 class Stop(NamedTuple):
@@ -23,6 +24,14 @@ class Stop(NamedTuple):
     steps: jax.Array | int
     episodes: jax.Array | int
     every: jax.Array | int
+
+    def is_ahead_of(self, run: Run) -> jax.Array:
+        return (run.steps < self.steps) & (run.episodes < self.episodes)
+
+
+def steps_to_record(run: Run, stop: Stop) -> jax.Array:
+    assert run.stretch
+    return jnp.where(run.stretch.after_a_record, stop.every - run.stretch.tally.steps, 0)
 
 
 class Table(NamedTuple):
@@ -89,38 +98,41 @@ class Executor(NamedTuple):
     stride: int = 1
     wait: bool = True
 
+    def only_if[T](self, flag: jax.Array, change: Callable[[T], T], state: T) -> T:
+        return (masked if self.lanes else when)(flag, change, state)
+
+    def events(self, loop: Loop, run: Run, stop: Stop) -> tuple[Run, _Row, _Row]:
+        """Closes the episode if it has ended, and takes a record if one is due."""
+        episode, record = loop.blank_rows(run)
+        ended, due = (run.status != GOING) & (run.status != DIVERGED), jnp.array(False)
+        run, episode = self.only_if(ended, lambda both: loop.next_episode(both[0]), (run, episode))
+        if run.stretch:
+            due = (steps_to_record(run, stop) == 0) & (run.status != DIVERGED)
+            run, record = self.only_if(due, lambda both: loop.record(both[0]), (run, record))
+        return run, (episode, ended), (record, due)
+
     def advance(self, loop: Loop, run: Run, stop: Stop, room: int) -> tuple[Run, Metrics, Metrics]:
         """The run at `stop`, or sooner if it diverges or fills `room` rows; and its new rows."""
         no_episode, no_record = loop.blank_rows(run)
-        only_if = masked if self.lanes else when
-
-        def steps_to_record(run: Run) -> jax.Array:
-            assert run.stretch
-            return jnp.where(run.stretch.after_a_record, stop.every - run.stretch.tally.steps, 0)
 
         def wanted(run: Run) -> jax.Array:
-            short = (run.steps < stop.steps) & (run.episodes < stop.episodes)
-            due = steps_to_record(run) == 0 if run.stretch else False
-            return (run.status != DIVERGED) & (short | due)
+            due = steps_to_record(run, stop) == 0 if run.stretch else False
+            return (run.status != DIVERGED) & (stop.is_ahead_of(run) | due)
 
         def turn(carry: _Carry, ahead: _KeysAhead | None = None) -> _Carry:
             """Steps up to the next event, and deals with that."""
             run, episodes, records = carry
             count = jnp.where(wanted(run), stop.steps - run.steps, 0)
-            count = jnp.minimum(count, steps_to_record(run)) if run.stretch else count
+            count = jnp.minimum(count, steps_to_record(run, stop)) if run.stretch else count
             if ahead:
                 going = _going_for(run, jnp.minimum(count, ahead.left(run)))
                 run = lax.while_loop(going, partial(ahead.step, env_key=loop.env_key(run)), run)
             else:
                 run = self._steps_in_lanes(loop, run, count)
-            ended = (run.status != GOING) & (run.status != DIVERGED)
-            run, row = only_if(ended, lambda both: loop.next_episode(both[0]), (run, no_episode))
-            episodes = episodes.add(row, ended)
-            if run.stretch:
-                due = (steps_to_record(run) == 0) & (run.status != DIVERGED)
-                run, row = only_if(due, lambda both: loop.record(both[0]), (run, no_record))
-                records = records.add(row, due)
-            return _Carry(run, episodes, records)
+            run, episode, record = self.events(loop, run, stop)
+            return _Carry(
+                run, episodes.add(*episode), records.add(*record) if run.stretch else records
+            )
 
         def goes_on(carry: _Carry) -> jax.Array:
             has_room = jnp.maximum(carry.episodes.used, carry.records.used) < room
@@ -143,7 +155,7 @@ class Executor(NamedTuple):
         going, env_key = _going_for(run, count), loop.env_key(run)
 
         def step(run: Run) -> Run:
-            keys = run.keys.for_agent(loop.agent, loop.observation_number(run))
+            keys = loop.keys(run)
             return masked(going(run), lambda run: loop.step(run, keys, env_key), run)
 
         def stride(run: Run) -> Run:

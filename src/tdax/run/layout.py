@@ -29,7 +29,7 @@ class Layout(NamedTuple):
         if not self.batched:
             return Executor(lanes=self.lanes > 1)
         # These pause often, and a call without waiting cannot end early.
-        pauses = recording.timed or recording.diagnostics or recording.evaluate > 0
+        pauses = recording.timed or recording.diagnostics or recording.pauses_at_records
         return Executor(lanes=True, stride=STRIDE, wait=pauses or _loops_at_the_end(agent))
 
 

@@ -14,7 +14,8 @@ from tdax.core.agent import Agent, Metrics, Step
 from tdax.core.errors import InputError
 from tdax.core.flow import PyTree, choose_between
 from tdax.core.names import MEAN
-from tdax.core.problem import EnvState, Obs
+from tdax.core.problem import EnvState, Obs, Outcome
+from tdax.core.spaces import Masked
 from tdax.run import checks, divergence, recorders
 from tdax.run.keys import AgentKeys, Streams
 from tdax.run.protocol import Recording
@@ -46,11 +47,19 @@ class Run(NamedTuple):
         return self.earlier_steps + self.episode.steps
 
 
+class Choice(NamedTuple):
+    """An action, and the measures that were taken before it."""
+
+    action: jax.Array
+    measures: Metrics
+
+
 class Loop(NamedTuple):
     """An agent in its problem, and what is recorded of it."""
 
     agent: Agent
     recording: Recording = Recording()
+    first: Obs = None  # Of the next episode, if the host resets the environment.
 
     def start(self, key: jax.Array) -> Run:
         """A run before its first step."""
@@ -59,7 +68,10 @@ class Loop(NamedTuple):
         scale, status = divergence.first_scale(agent, state), jnp.int32(GOING)
         run = Run(streams, state, None, None, status, scale, zero, zero, Tally.empty({}))
         run = self._start_episode(self._reset(run))
-        metrics = jax.eval_shape(lambda: self._step(run, AgentKeys(key, key, key), key)[2])
+        out = Outcome(run.obs, run.env, jnp.zeros(()), jnp.array(False), jnp.array(False))
+        metrics = jax.eval_shape(
+            lambda: self._learn(run, self.blank_choice(run), out, self.keys(run))[1]
+        )
         for name in metrics.keys() & jax.eval_shape(self._measure, run).keys():
             raise InputError(f"{type(agent).__name__} has two metrics called {name!r}; rename one")
         run = run._replace(episode=Tally.empty(metrics))
@@ -71,34 +83,48 @@ class Loop(NamedTuple):
         """How many observations came before this one, those that ended episodes included."""
         return (run.steps + self._resets(run)).astype(jnp.uint32)
 
+    def keys(self, run: Run) -> AgentKeys:
+        return run.keys.for_agent(self.agent, self.observation_number(run))
+
     def env_key(self, run: Run) -> jax.Array:
         """The key from which the environment's come until it is next reset."""
         return fold_in(run.keys.env, self._resets(run))
 
     def step(self, run: Run, keys: AgentKeys, env_key: jax.Array) -> Run:
         """The run one step on. The executor draws the keys, since it may do so ahead."""
-        run, reward, metrics = self._step(run, keys, env_key)
-        if run.stretch:
-            stretch = run.stretch._replace(tally=run.stretch.tally.plus(reward, metrics))
-            run = run._replace(stretch=stretch)
-        exact = self.agent.problem.sums_exactly
-        return run._replace(episode=run.episode.plus(reward, metrics, exact))
+        problem = self.agent.problem
+        run, choice = self.choose(run, keys)
+        since_reset = run.steps if problem.continuing else run.episode.steps
+        out = problem.step(fold_in(env_key, since_reset), run.env, choice.action)
+        return self.learn(run, choice, out, keys)
 
-    def _step(
-        self, run: Run, keys: AgentKeys, env_key: jax.Array
-    ) -> tuple[Run, jax.Array, Metrics]:
-        agent, problem = self.agent.at(run.steps), self.agent.problem
-        measures = self._measure(run) if self.recording.areas else {}
-
+    def choose(self, run: Run, keys: AgentKeys) -> tuple[Run, Choice]:
+        """The first half of a step."""
+        agent, measures = self.agent.at(run.steps), self._areas(run)
         state, action = checks.pair(agent, "act", "action", agent.act(run.state, run.obs, keys.act))
         state = checks.same_types(agent, "act", state, run.state)
-        action = checks.action(agent, action)
-        since_reset = run.steps if problem.continuing else run.episode.steps
-        out = problem.step(fold_in(env_key, since_reset), run.env, action)
+        return run._replace(state=state), Choice(checks.action(agent, action), measures)
+
+    def blank_choice(self, run: Run) -> Choice:
+        return Choice(jnp.int32(0), jax.tree.map(jnp.zeros_like, jax.eval_shape(self._areas, run)))
+
+    def learn(self, run: Run, choice: Choice, out: Outcome, keys: AgentKeys) -> Run:
+        """The second half, once the environment has answered."""
+        run, metrics = self._learn(run, choice, out, keys)
+        if run.stretch:
+            stretch = run.stretch._replace(tally=run.stretch.tally.plus(out.reward, metrics))
+            run = run._replace(stretch=stretch)
+        exact = self.agent.problem.sums_exactly
+        return run._replace(episode=run.episode.plus(out.reward, metrics, exact))
+
+    def _learn(
+        self, run: Run, choice: Choice, out: Outcome, keys: AgentKeys
+    ) -> tuple[Run, Metrics]:
+        agent, problem, (action, measures) = self.agent.at(run.steps), self.agent.problem, choice
         out_of_time = run.episode.steps + 1 >= problem.max_steps
         truncated = jnp.array(False) if problem.continuing else out_of_time | out.truncated
         step = Step(run.obs, action, out.reward, out.obs, out.terminated, truncated)
-        updated = agent.update(state, step, keys.update)
+        updated = agent.update(run.state, step, keys.update)
         state, metrics = checks.pair(agent, "update", "metrics", updated)
         state = checks.same_types(agent, "update", state, run.state)
         metrics = checks.named(agent, "update", metrics)
@@ -108,6 +134,10 @@ class Loop(NamedTuple):
         sound &= divergence.free_of_nan((run.obs, out.obs))
         if not self.agent.built_in:
             sound &= (action >= 0) & (action < problem.num_actions)
+            sound &= run.obs.mask[action] if isinstance(run.obs, Masked) else True
+        if problem.may_leave_its_space:  # The run stops on that observation, for the host to name.
+            inside = problem.holds(run.obs)
+            out, sound = out._replace(obs=choose_between(inside, out.obs, run.obs)), sound & inside
         status = jnp.where(out_of_time | truncated, OUT_OF_TIME, GOING)
         status = jnp.where(sound, jnp.where(out.terminated, TERMINATED, status), DIVERGED)
 
@@ -117,7 +147,7 @@ class Loop(NamedTuple):
                 raise InputError("tdax records a continuing task's reward_rate; rename your metric")
             metrics["reward_rate"] = out.reward
         run = run._replace(state=state, obs=out.obs, env=out.state, scale=scale)
-        return run._replace(status=status.astype(jnp.int32)), out.reward, metrics
+        return run._replace(status=status.astype(jnp.int32)), metrics
 
     def next_episode(self, run: Run) -> tuple[Run, Metrics]:
         """Closes the episode that has ended and starts the next. Gives the closed one's row."""
@@ -163,13 +193,17 @@ class Loop(NamedTuple):
         return 0 if self.agent.problem.continuing else run.episodes
 
     def _reset(self, run: Run) -> Run:
+        if self.agent.problem.hosted:
+            return run._replace(obs=self.first)
         obs, env = self.agent.problem.reset(fold_in(run.keys.reset, self._resets(run)))
         return run._replace(obs=obs, env=env)
 
     def _start_episode(self, run: Run) -> Run:
-        key = run.keys.for_agent(self.agent, self.observation_number(run)).start
-        state = self.agent.at(run.steps).start_episode(run.state, run.obs, key)
+        state = self.agent.at(run.steps).start_episode(run.state, run.obs, self.keys(run).start)
         return run._replace(state=checks.same_types(self.agent, "start_episode", state, run.state))
+
+    def _areas(self, run: Run) -> Metrics:
+        return self._measure(run) if self.recording.areas else {}
 
     def _measure(self, run: Run) -> Metrics:
         return checks.named(self.agent, "measure", self.agent.at(run.steps).measure(run.state))

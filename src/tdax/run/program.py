@@ -13,9 +13,10 @@ from jax.sharding import Sharding, make_single_device_sharding
 
 from tdax.agents.prediction import Predictor
 from tdax.core.agent import Agent, Metrics
+from tdax.core.errors import InputError
 from tdax.core.flow import PyTree, when
-from tdax.core.names import GREEDY_RETURN
-from tdax.run import checks, fingerprint, kernel
+from tdax.core.names import BY_STEP, GREEDY_RETURN
+from tdax.run import checks, fingerprint, kernel, metrics
 from tdax.run.evaluation import greedy_return
 from tdax.run.executor import Stop
 from tdax.run.keys import seed_key
@@ -24,7 +25,6 @@ from tdax.run.loop import Loop, Run
 from tdax.run.protocol import Recording
 
 ROOM = 128  # Rows in one call at most, so that no program depends on a study's length.
-_BLOCK_BYTES, _BLOCK_RUNS = 2**20, 1024
 # Kernels chosen by timing them could round differently after each compilation.
 _REPEATABLE: dict[str, Any] = {"xla_gpu_autotune_level": 0}
 type Device = Any  # JAX's is not a class that a type checker can see.
@@ -53,19 +53,24 @@ class Program:
     All but `advance` are compiled apart from it, so they cannot change how training rounds.
     """
 
+    _block_bytes, _block_runs = 2**20, 1024
+
     def __init__(self, agent: Agent, layout: Layout, recording: Recording) -> None:
         self._agent, self.layout, self._recording = agent, layout, recording
+        self.problem, self.functions = agent.problem, recording.functions
         self.executor = layout.executor(agent, recording)
         self._numbers, self._start_once = numbers_of(agent), jax.jit(self._start)
-        self._run = jax.eval_shape(self._start_once, np.int32(0), self._numbers)
-        self.max_steps = agent.problem.max_steps
+        self._run = self._blank_run()
         self.state_bytes = bytes_of(self._run.state)
         self.run_bytes = bytes_of((self._run, self._numbers))
-        fitting = min(_BLOCK_BYTES // self.run_bytes, _BLOCK_RUNS) // layout.lanes
+        fitting = min(self._block_bytes // self.run_bytes, self._block_runs) // layout.lanes
         self.width = layout.lanes * (1 if layout.batched or recording.timed else max(1, fitting))
         self._lowered: dict[tuple[str, Device], kernel.Lowering] = {}
         self._compiled: dict[tuple[str, Device], jax.stages.Compiled] = {}
         self._lock = threading.Lock()
+
+    def _blank_run(self) -> Run:
+        return jax.eval_shape(self._start_once, np.int32(0), self._numbers)
 
     def _loop(self, numbers: Numbers) -> Loop:
         given = iter(numbers)
@@ -95,6 +100,10 @@ class Program:
         agent = self._loop(numbers).agent.at(run.steps)
         return checks.named(agent, "diagnose", agent.diagnose(run.state, key))
 
+    def _metrics(self, run: Run, numbers: Numbers) -> Metrics:
+        agent = self._loop(numbers).agent.at(run.steps)
+        return metrics.measure(self._recording.metrics, agent, run.state)
+
     def _weights(self, run: Run, numbers: Numbers) -> jax.Array:
         return ravel_pytree(self._loop(numbers).agent.weights(run.state))[0].astype(float)
 
@@ -106,22 +115,29 @@ class Program:
                 self._lowered[name, device] = self._lower(name, make_single_device_sharding(device))
         return self._lowered[name, device]
 
+    def _for_each_run(self, place: Sharding, *values: PyTree) -> PyTree:
+        """The shapes of a block's worth of `values`."""
+        return jax.tree.map(
+            lambda a: jax.ShapeDtypeStruct((self.width, *a.shape), a.dtype, sharding=place), values
+        )
+
     def _lower(self, name: str, place: Sharding) -> kernel.Lowering:
-        runs, numbers, integers, flags = jax.tree.map(
-            lambda a: jax.ShapeDtypeStruct((self.width, *a.shape), a.dtype, sharding=place),
-            (self._run, self._numbers, np.int32(0), np.False_),
+        runs, numbers, integers, flags = self._for_each_run(
+            place, self._run, self._numbers, np.int32(0), np.False_
         )
         if name == "advance":
             return self._lower_loop(self._advance, runs, numbers, Stop(*[integers] * 3))
         if name == "evaluate":
             return self._lower_loop(self._evaluate, runs, numbers, flags)
-        functions: dict[str, Callable[..., PyTree]] = {
-            "start": self._start_once,
-            "diagnose": self._diagnose,
-            "weights": self._weights,
-        }
-        mapped = jax.jit(jax.vmap(functions[name]), out_shardings=place)
-        traced = mapped.trace(integers if name == "start" else runs, numbers)
+        if name == "start":
+            return self._lower_mapped(self._start_once, place, integers, numbers)
+        functions = {"metrics": self._metrics, "diagnose": self._diagnose, "weights": self._weights}
+        return self._lower_mapped(functions[name], place, runs, numbers)
+
+    def _lower_mapped(
+        self, one: Callable[..., PyTree], place: Sharding, *args: PyTree
+    ) -> kernel.Lowering:
+        traced = jax.jit(jax.vmap(one), out_shardings=place).trace(*args)
         return kernel.Lowering(traced.jaxpr, traced.lower())
 
     def _lower_loop(self, one: Callable[..., PyTree], *args: PyTree) -> kernel.Lowering:
@@ -137,9 +153,18 @@ class Program:
 
         return kernel.lower(in_turn, *args, dense=isinstance(self._agent, Predictor), plain=plain)
 
+    def columns(self, device: Device) -> tuple[list[str], list[str]]:
+        """The names in an episode's row, and in a record's."""
+        (_, episodes, records, _), _ = self.lowering("advance", device).lowered.out_info
+        return list(episodes), list(records)
+
     def sizes(self, device: Device) -> dict[str, int]:
         """The variables that have rows, and how many numbers each holds in one."""
-        (_, episodes, records, _), _ = self.lowering("advance", device).lowered.out_info
+        episodes, records = self.columns(device)
+        for name, _ in self._recording.metrics:
+            if name in episodes or name + BY_STEP in records:
+                raise InputError(f"results already have a variable {name!r}; rename your metric")
+            records.append(name + BY_STEP)
         extra = {"seconds": self._recording.timed, GREEDY_RETURN: self._recording.evaluate}
         sizes = dict.fromkeys([*episodes, *records, *(name for name in extra if extra[name])], 1)
         if self._recording.diagnostics:
@@ -159,6 +184,6 @@ class Program:
         # A batched block is as wide as the study, and more seeds must not retrain the old ones.
         narrow = self
         if self.layout.batched and self.width > 1:
-            narrow = Program(self._agent, self.layout._replace(lanes=1), self._recording)
-        lowerings = [narrow.lowering(name, device) for name in self._recording.functions]
+            narrow = type(self)(self._agent, self.layout._replace(lanes=1), self._recording)
+        lowerings = [narrow.lowering(name, device) for name in self.functions]
         return fingerprint.digest(lowerings, device.device_kind)

@@ -2,6 +2,8 @@
 
 import dataclasses
 
+from tdax.run.metrics import Metric
+
 NO_LIMIT = 2**31 - 1
 
 
@@ -19,12 +21,19 @@ class Recording:
     diagnostics: bool = False
     timed: bool = False
     keep_weights: bool = False
+    # A user's own, by name. Out of the repr, which is hashed, since their program is hashed too.
+    metrics: tuple[tuple[str, Metric], ...] = dataclasses.field(default=(), repr=False)
+
+    @property
+    def pauses_at_records(self) -> bool:
+        return bool(self.evaluate or self.metrics)
 
     @property
     def functions(self) -> list[str]:
         """The functions of a `Program` that it needs."""
         extra = {
             "evaluate": self.evaluate,
+            "metrics": self.metrics,
             "diagnose": self.diagnostics,
             "weights": self.keep_weights,
         }

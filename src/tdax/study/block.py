@@ -5,16 +5,15 @@ import time
 import jax
 import numpy as np
 
-from tdax.core.names import BY_STEP, UNFINISHED, dims_of
+from tdax.core.flow import PyTree
+from tdax.core.names import BY_STEP, dims_of
 from tdax.run import packing
 from tdax.run.executor import Stop
 from tdax.run.loop import DIVERGED
 from tdax.run.program import Device, Numbers, Program, bytes_of
 from tdax.run.protocol import Protocol
 from tdax.run.rows import Columns, Rows, stacked
-from tdax.study.checkpoints import Place
-
-_PENDING = f"{UNFINISHED}seconds"
+from tdax.study.checkpoints import RUN, SECONDS, STATE, Place
 
 
 class Block:
@@ -30,25 +29,42 @@ class Block:
         stored: list[Columns | None],
     ) -> None:
         self._protocol, self._recording, self._count = protocol, protocol.recording, len(seeds)
-        self._call = {name: program.compiled(name, device) for name in self._recording.functions}
+        self._call = {name: program.compiled(name, device) for name in program.functions}
         self._width, lanes = program.width, np.resize(np.arange(len(seeds)), program.width)
         self._numbers = [values[lanes] for values in numbers]
-        self._runs = self._call["start"](seeds[lanes], self._numbers)
+        self._runs = self._start(seeds[lanes])
         self._episode_rows, self._step_rows = Rows("steps"), Rows(f"episodes{BY_STEP}")
         self._pending = np.zeros(len(seeds))  # The seconds of each episode under way.
-        self._max_steps = program.max_steps
+        self._problem = program.problem
         self._outcome: dict[str, jax.Array] = {}
         if any(stored):
             self._restore(stored)
         self._look()
 
+    def _start(self, seeds: np.ndarray) -> PyTree:
+        return self._call["start"](seeds, self._numbers)
+
+    def _advance(self, stop: Stop) -> tuple[Columns, Columns]:
+        """Takes the runs to `stop`. Gives their new rows for episodes, and for records."""
+        (self._runs, episodes, records, self._outcome), _ = self._call["advance"](
+            self._runs, self._numbers, stop
+        )
+        return episodes, records
+
+    def _evaluate(self, due: np.ndarray) -> Columns:
+        (self._runs, returns), _ = self._call["evaluate"](self._runs, self._numbers, due)
+        return jax.tree.map(self._host, returns)
+
+    def close(self) -> None:
+        """Lets go of whatever the runs hold on the host."""
+
     def _restore(self, stored: list[Columns | None]) -> None:
         states = packing.pack(self._runs)
         for run, own in enumerate(stored):
             if own:
-                states[run], self._pending[run] = own["state"], own[_PENDING]
+                states[run], self._pending[run] = own[RUN], own[SECONDS]
         self._runs = packing.unpack(states, self._runs)
-        names = next(filter(None, stored)).keys() - {"state", _PENDING}
+        names = next(filter(None, stored)).keys() - set(STATE)
         columns = {name: stacked([own[name] if own else None for own in stored]) for name in names}
         by_step = {name for name in names if dims_of(name, 1) == ("step",)}
         self._episode_rows.add({name: columns[name] for name in names - by_step})
@@ -64,6 +80,9 @@ class Block:
         self._length, self._episodes = self._host(runs.episode.steps), self._host(runs.episodes)
         self.steps = self._host(runs.earlier_steps).astype(np.int64) + self._length
         self._diverged = self._host(runs.status) == DIVERGED
+        if self._diverged.any() and self._problem.may_leave_its_space:
+            last = jax.tree.map(lambda x: self._host(x)[self._diverged], runs.obs)
+            self._problem.refuse_outside(last)
 
     def _over(self) -> np.ndarray:
         protocol = self._protocol
@@ -77,15 +96,15 @@ class Block:
 
     def progress(self) -> float:
         """How many runs' worth is done. An episode under way counts by its share of the limit."""
-        episodes = (self._episodes + self._length / self._max_steps) / self._protocol.episodes
+        episodes = (
+            self._episodes + self._length / self._problem.max_steps
+        ) / self._protocol.episodes
         return np.maximum.reduce([episodes, self.steps / self._protocol.steps, self._over()]).sum()
 
     def advance(self, steps: int) -> None:
         """Takes each run at most `steps` on."""
         began, before = time.perf_counter(), self._episodes
-        (self._runs, episodes, records, self._outcome), _ = self._call["advance"](
-            self._runs, self._numbers, self._stop(steps)
-        )
+        episodes, records = self._advance(self._stop(steps))
         self._look()
         self._pending += time.perf_counter() - began
         piece, ended = self._used(episodes, self._episode_rows), self._episodes > before
@@ -95,12 +114,12 @@ class Block:
         if records:
             piece = self._used(records, self._step_rows)
             if (marker := piece[self._step_rows.marker]).size:
-                self._step_rows.add(piece | self._evaluation(marker))
+                self._step_rows.add(piece | self._at_the_record(marker))
 
     def _stop(self, steps: int) -> Stop:
         protocol, recording = self._protocol, self._recording
         last_step, last_episode = np.minimum(self.steps + steps, protocol.steps), protocol.episodes
-        if recording.evaluate:  # Each record is evaluated before the next step.
+        if recording.pauses_at_records:
             recorded, every = self._host(self._runs.stretch.after_a_record), protocol.every
             last_step = np.minimum(last_step, recorded * (self.steps // every + 1) * every)
         if recording.diagnostics or recording.timed:
@@ -113,7 +132,7 @@ class Block:
         )
         return Stop(*stop)
 
-    def _used(self, table: dict[str, jax.Array], rows: Rows) -> Columns:
+    def _used(self, table: Columns, rows: Rows) -> Columns:
         columns = {name: np.asarray(x)[: self._count] for name, x in table.items()}
         used = np.flatnonzero(~np.isnan(columns[rows.marker]).all(0)).max(initial=-1) + 1
         return {name: values[:, :used].copy() for name, values in columns.items()}
@@ -124,15 +143,17 @@ class Block:
             values |= jax.tree.map(self._host, self._call["diagnose"](self._runs, self._numbers))
         return _beside(marker, values)
 
-    def _evaluation(self, marker: np.ndarray) -> Columns:
-        if not self._recording.evaluate:
-            return {}
-        due = np.zeros(self._width, bool)
-        due[: self._count] = ~np.isnan(marker).all(1)
-        (self._runs, returns), _ = self._call["evaluate"](self._runs, self._numbers, due)
-        return _beside(marker, jax.tree.map(self._host, returns))
+    def _at_the_record(self, marker: np.ndarray) -> Columns:
+        values: Columns = {}
+        if self._recording.evaluate:
+            due = np.zeros(self._width, bool)
+            due[: self._count] = ~np.isnan(marker).all(1)
+            values |= self._evaluate(due)
+        if self._recording.metrics:
+            values |= jax.tree.map(self._host, self._call["metrics"](self._runs, self._numbers))
+        return _beside(marker, values)
 
-    def _rows(self) -> Columns:
+    def rows(self) -> Columns:
         return self._episode_rows.whole() | self._step_rows.whole()
 
     def places(self) -> list[Place]:
@@ -140,14 +161,14 @@ class Block:
         return [Place(*own) for own in zip(*(x.tolist() for x in columns), strict=True)]
 
     def checkpoint_bytes(self) -> int:
-        return bytes_of(self._runs) * self._count // self._width + bytes_of(self._rows())
+        return bytes_of(self._runs) * self._count // self._width + bytes_of(self.rows())
 
     def checkpoint(self) -> Columns:
         state = packing.pack(self._runs)[: self._count]
-        return self._rows() | {"state": state, _PENDING: self._pending}
+        return self.rows() | {RUN: state, SECONDS: self._pending}
 
     def results(self) -> Columns:
-        variables = self._rows() | jax.tree.map(self._host, self._outcome)
+        variables = self.rows() | jax.tree.map(self._host, self._outcome)
         if self._recording.keep_weights:
             variables["weights"] = self._host(self._call["weights"](self._runs, self._numbers))
         return variables

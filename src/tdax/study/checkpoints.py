@@ -1,12 +1,13 @@
 """The furthest stored state of each run, from which a stopped or lengthened run goes on."""
 
+import contextlib
 import functools
 import io
 import threading
 import uuid
 import zipfile
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,13 @@ from tdax.run.rows import Columns
 # A finished run's state is kept while the folder is small, or if it is slow to train for its size.
 SMALL_BYTES, BYTES_A_SECOND, MOST_BYTES = 10**7, 10**6, 10**10
 DAMAGED = zipfile.BadZipFile, FileNotFoundError, ValueError, EOFError, KeyError
+# What a checkpoint holds beside a run's rows.
+STATE = RUN, SECONDS, PICKLE, PICKLE_BYTES = (
+    "state",
+    "unfinished_seconds",
+    "environment",
+    "unfinished_bytes",
+)
 type Name = tuple[str, int]  # A job's lineage, and a seed.
 
 
@@ -28,6 +36,9 @@ class Place(NamedTuple):
     steps: int
     episodes: int
     finished: bool
+
+    def is_within(self, protocol: Protocol) -> bool:
+        return self.steps <= protocol.steps and self.episodes <= protocol.episodes
 
 
 class _Entry(NamedTuple):
@@ -47,12 +58,7 @@ class Checkpoints:
         self._read = functools.lru_cache(2)(_read)
         for file in folder.glob("*.npz"):
             try:
-                with np.load(file) as arrays:
-                    lineages, seeds, places = (
-                        arrays[name] for name in ("lineage", "seed", "place")
-                    )
-                names = list(zip(lineages.astype(str).tolist(), seeds.tolist(), strict=True))
-                self._register(file, names, list(map(Place._make, places.tolist())))
+                self._register(file, *_read_index(file))
             except DAMAGED:
                 file.unlink(missing_ok=True)
 
@@ -62,7 +68,7 @@ class Checkpoints:
             if name not in self._entries:
                 return None
             place, file, row, _ = self._entries[name]
-            if place.steps > protocol.steps or place.episodes > protocol.episodes:
+            if not place.is_within(protocol):
                 return None
             try:
                 return {key: values[row] for key, values in self._read(file).items()}
@@ -133,6 +139,26 @@ class Checkpoints:
             entry.file.unlink(missing_ok=True)
 
 
-def _read(file: Path) -> Columns:
+def furthest(folder: Path) -> Iterator[tuple[Name, Place, Columns]]:
+    """The rows in each checkpoint, a run's furthest last. Another process may be writing there."""
+    found = []
+    for file in folder.glob("*.npz"):
+        with contextlib.suppress(*DAMAGED):
+            names, places = _read_index(file)
+            rows = _read(file, but=STATE)
+            for at, (name, place) in enumerate(zip(names, places, strict=True)):
+                found.append((name, place, {key: x[at : at + 1] for key, x in rows.items()}))
+    yield from sorted(found, key=lambda each: each[1].steps)
+
+
+def _read_index(file: Path) -> tuple[list[Name], list[Place]]:
     with np.load(file) as arrays:
-        return {key[4:]: arrays[key] for key in arrays if key.startswith("run/")}
+        lineages, seeds, places = (arrays[name] for name in ("lineage", "seed", "place"))
+    names = list(zip(lineages.astype(str).tolist(), seeds.tolist(), strict=True))
+    return names, list(map(Place._make, places.tolist()))
+
+
+def _read(file: Path, but: Collection[str] = ()) -> Columns:
+    with np.load(file) as arrays:
+        names = (key.removeprefix("run/") for key in arrays if key.startswith("run/"))
+        return {name: arrays[f"run/{name}"] for name in names if name not in but}

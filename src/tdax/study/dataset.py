@@ -1,5 +1,6 @@
 """Between finished runs and the labelled dataset that holds them."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,13 +14,21 @@ from tdax.study.jobs import Finished
 
 
 def assemble(
-    fingerprints: xr.DataArray, seeds: range, protocol: Protocol, finished: Iterable[Finished]
+    fingerprints: xr.DataArray,
+    seeds: range,
+    protocol: Protocol,
+    finished: Iterable[Finished],
+    attributes: dict[str, str | float],
 ) -> xr.Dataset:
     """Lays runs out by the cells of `fingerprints`. Shorter ones are padded with NaN."""
     cells = defaultdict(list)
     for cell, fingerprint in np.ndenumerate(fingerprints.values):
         cells[fingerprint].append(cell)
-    finished = [_within(each, seeds) for each in finished if each.fingerprint in cells]
+    finished = [
+        each.only((each.seeds >= seeds.start) & (each.seeds < seeds.stop))
+        for each in finished
+        if each.fingerprint in cells
+    ]
     sizes, layouts = {"episode": protocol.episodes}, {}
     if protocol.steps != NO_LIMIT:
         sizes["episode"] = _longest(finished, "steps")
@@ -55,7 +64,13 @@ def assemble(
 
     with ThreadPoolExecutor() as pool:
         variables = dict(zip(sorted(layouts), pool.map(gather, sorted(layouts)), strict=True))
-    return xr.Dataset(variables, {"fingerprint": fingerprints, **coords})
+    runs = xr.Dataset(variables, {"fingerprint": fingerprints, **coords}, attributes)
+    return runs.rename({stored: name for name, stored in _metrics(runs).items()})
+
+
+def _metrics(runs: xr.Dataset) -> dict[str, str]:
+    """A user's metrics, and their names during training, which say that they go by step."""
+    return {name: name + BY_STEP for name in json.loads(runs.attrs.get("metrics", "{}"))}
 
 
 def _longest(finished: list[Finished], marker: str) -> int:
@@ -68,16 +83,9 @@ def _rows(places: np.ndarray) -> np.ndarray | slice:
     return slice(places[0], places[-1] + 1) if unbroken else places
 
 
-def _within(each: Finished, seeds: range) -> Finished:
-    wanted = (each.seeds >= seeds.start) & (each.seeds < seeds.stop)
-    if wanted.all():
-        return each
-    variables = {name: values[wanted] for name, values in each.variables.items()}
-    return Finished(each.fingerprint, each.seeds[wanted], variables)
-
-
 def take_apart(runs: xr.Dataset) -> Iterator[Finished]:
     """The finished runs in a dataset, each job once."""
+    runs = runs.rename(_metrics(runs))
     cells = {
         str(fingerprint): cell for cell, fingerprint in np.ndenumerate(runs.fingerprint.values)
     }

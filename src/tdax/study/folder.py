@@ -93,10 +93,7 @@ class Folder:
 
     def finished(self, stale: Collection[str] = ()) -> list[Finished]:
         """Every run that is stored here, but of the `stale` fingerprints only this batch's."""
-        for part in sorted(self._parts.glob("*.npz")):
-            # A part that the disk has damaged is trained again.
-            with contextlib.suppress(OSError, *DAMAGED):
-                self._contents[part] = _read_part(part)
+        self._contents |= read_parts(self._parts)
         whole = [] if self._old is None else list(take_apart(self._old))
         return [each for each in whole if each.fingerprint not in stale] + [
             each
@@ -158,6 +155,15 @@ class Folder:
             with contextlib.suppress(OSError):
                 if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
                     partial.unlink()
+
+
+def read_parts(folder: Path) -> dict[Path, list[Finished]]:
+    found = {}
+    for part in sorted(folder.glob("*.npz")):
+        # A part that the disk has damaged is trained again.
+        with contextlib.suppress(OSError, *DAMAGED):
+            found[part] = _read_part(part)
+    return found
 
 
 def _read_part(path: Path) -> list[Finished]:

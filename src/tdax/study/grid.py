@@ -14,8 +14,12 @@ from tdax.core.errors import InputError, check_count
 type Agents = Sequence[str | Method] | Mapping[str, str | Method]
 type Grid = dict[str, dict[Any, Any]]
 _RESERVED = re.compile(
-    "agent|seeds?|episode|steps?|family|variant|weights?|column|score|mean|low|high|path"
+    "env|statistic|estimate|threshold|share|at_edge|agent|seeds?|episode|steps?|family|variant|weights?|column|score|mean|low|high|path"
 )
+
+
+class ByProblem(dict[str, Method]):
+    """An agent that has been tuned for each problem of a suite, by the problem's label."""
 
 
 def label_agents(agents: Agents | str | Method) -> dict[str, str | Method]:
@@ -46,6 +50,8 @@ def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Grid]:
             continue
         if not isinstance(given, Mapping) and not all(isinstance(v, Real | str) for v in given):
             raise InputError(f"the values of {name} need labels; give a dict from label to value")
+        if len({isinstance(key, str) for key in given}) > 1:  # A coordinate holds one type.
+            given = {str(k): given[k] if isinstance(given, Mapping) else k for k in given}
         values = dict(given) if isinstance(given, Mapping) else {value: value for value in given}
         if not values or len(values) < len(given):
             raise InputError(f"{name} needs distinct values, at least one, not {list(given)}")

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tdax.core.agent import Agent
+from tdax.core.code import code_hash
 from tdax.run.fingerprint import Digest
-from tdax.run.program import Numbers, Program
+from tdax.run.program import Numbers, Program, numbers_of
 from tdax.run.protocol import Protocol
 
 
@@ -19,17 +21,20 @@ class Job:
     """
 
     program: Program
+    agent: Agent
     numbers: Numbers
     lineage: str
     fingerprint: str
     reusable: bool
 
     @classmethod
-    def of(cls, program: Program, digest: Digest, numbers: Numbers, protocol: Protocol) -> Job:
-        described = repr((digest.text, protocol.every, protocol.recording)).encode()
+    def of(cls, program: Program, digest: Digest, agent: Agent, protocol: Protocol) -> Job:
+        numbers, draws = numbers_of(agent), code_hash(agent.draws_with) if agent.draws_with else ""
+        described = repr((digest.text + (draws or ""), protocol.every, protocol.recording)).encode()
         lineage = _hash(b"".join([described, *(n.tobytes() for n in numbers)]))
         fingerprint = _hash(f"{lineage} {protocol.episodes} {protocol.steps}".encode())
-        return cls(program, numbers, lineage, fingerprint, digest.complete)
+        reusable = digest.complete and draws is not None
+        return cls(program, agent, numbers, lineage, fingerprint, reusable)
 
 
 def _hash(content: bytes) -> str:
@@ -42,3 +47,10 @@ class Finished(NamedTuple):
     fingerprint: str
     seeds: np.ndarray
     variables: dict[str, np.ndarray]
+
+    def only(self, wanted: np.ndarray) -> Finished:
+        """The runs for which that flag is set."""
+        if wanted.all():
+            return self
+        variables = {name: values[wanted] for name, values in self.variables.items()}
+        return Finished(self.fingerprint, self.seeds[wanted], variables)

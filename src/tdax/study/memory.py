@@ -1,6 +1,6 @@
 """Refuses a study that would not fit in the machine's memory."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import jax
 import psutil
@@ -14,7 +14,7 @@ from tdax.study.workers import worker_devices
 
 
 def check(
-    problem: Problem, protocol: Protocol, runs: int, programs: Collection[Program] = ()
+    problems: Iterable[Problem], protocol: Protocol, runs: int, programs: Collection[Program] = ()
 ) -> None:
     """Without `programs`, which take a while to make, it counts only what any run records."""
     devices, working = worker_devices(protocol.recording.timed), 0
@@ -26,7 +26,7 @@ def check(
             sizes["weights"] = max(sizes.get("weights", 0), weights)
         if devices[0].platform == "cpu":
             working = max(working, len(devices) * program.width * program.run_bytes)
-    rows = _rows(problem, protocol)
+    rows = max((_rows(each, protocol) for each in problems), key=lambda rows: rows["episode"])
     numbers = sum(size * rows[dims_of(name, 1)[0]] for name, size in sizes.items())
     results = runs * numbers * jax.dtypes.canonicalize_dtype(float).itemsize
     # Results are held as blocks, as a dataset, as an encoded file and during analysis.

@@ -9,8 +9,9 @@ import jax
 from tdax.core import tracing
 from tdax.core.agent import Agent
 from tdax.run.fingerprint import Digest
+from tdax.run.hosted_program import HostedProgram
 from tdax.run.layout import Layout, cpu_lanes
-from tdax.run.program import ROOM, Program, numbers_of, structure_of
+from tdax.run.program import ROOM, Program, structure_of
 from tdax.run.protocol import Protocol, Recording
 from tdax.study.jobs import Job
 from tdax.study.workers import worker_devices
@@ -31,7 +32,7 @@ def make_jobs(
             structures.append(structure)
         kinds.append(structures.index(structure))
     programs = []
-    with tracing.afresh(not all(map(_all_built_in, agents))):
+    with tracing.afresh(not all(_all_built_in(agent, protocol.recording) for agent in agents)):
         for kind in range(len(structures)):
             agent, runs = agents[kinds.index(kind)], kinds.count(kind) * seeds
             layout = _layout(agent, protocol.recording, runs, lanes)._replace(plain=plain_xla)
@@ -40,8 +41,7 @@ def make_jobs(
                 digest = digest._replace(text=f"{digest.text} {kind}")
             programs.append((program, digest))
     return [
-        Job.of(*programs[kind], numbers_of(agent), protocol)
-        for kind, agent in zip(kinds, agents, strict=True)
+        Job.of(*programs[kind], agent, protocol) for kind, agent in zip(kinds, agents, strict=True)
     ]
 
 
@@ -63,15 +63,16 @@ def _program(agent: Agent, layout: Layout, recording: Recording) -> tuple[Progra
     for known, program, digest in _recent:
         if known == key:
             return program, digest
-    program, devices = Program(agent, layout, recording), worker_devices(recording.timed)
+    kind = HostedProgram if agent.problem.hosted else Program
+    program, devices = kind(agent, layout, recording), worker_devices(recording.timed)
     # Now, so that what runs later is the code that the digest describes.
-    for device, name in itertools.product(set(devices), recording.functions):
+    for device, name in itertools.product(set(devices), program.functions):
         program.lowering(name, device)
     digest = program.digest(devices[0])
-    if _all_built_in(agent):
+    if _all_built_in(agent, recording):
         _recent.append((key, program, digest))
     return program, digest
 
 
-def _all_built_in(agent: Agent) -> bool:
-    return agent.built_in and agent.problem.built_in
+def _all_built_in(agent: Agent, recording: Recording) -> bool:
+    return agent.built_in and agent.problem.built_in and not recording.metrics

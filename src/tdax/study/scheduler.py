@@ -1,10 +1,12 @@
 """Trains jobs block by block, and stores results and checkpoints as it goes."""
 
 import concurrent.futures
+import contextlib
 import itertools
+import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import jax
 import numpy as np
@@ -12,29 +14,41 @@ from rich import progress
 from rich.console import Console
 
 from tdax.run.cache import disk_cache
+from tdax.run.hosted_program import HostedProgram
 from tdax.run.program import Device, Program
 from tdax.run.protocol import Protocol
 from tdax.study.block import Block
 from tdax.study.checkpoints import Name, Place
 from tdax.study.folder import Folder
+from tdax.study.hosted_block import HostedBlock
 from tdax.study.jobs import Finished, Job
+from tdax.study.tensorboard import Board, watching
 from tdax.study.workers import Queue, blocks, worker_devices
 
 _STORE_SECONDS, _CHECKPOINT_SECONDS = 1.0, 30.0
 
 
 def train(
-    seeds: Mapping[Job, np.ndarray], protocol: Protocol, folder: Folder | None, title: str
+    seeds: Mapping[Job, np.ndarray],
+    protocol: Protocol,
+    folder: Folder | None,
+    title: str,
+    board: Board | None,
 ) -> list[Finished]:
     """Trains each job's seeds. However it ends, `folder` gets what has been done."""
-    return _Training(seeds, protocol, folder, title).run()
+    return _Training(seeds, protocol, folder, title, board).run()
 
 
 class _Training:
     def __init__(
-        self, seeds: Mapping[Job, np.ndarray], protocol: Protocol, folder: Folder | None, title: str
+        self,
+        seeds: Mapping[Job, np.ndarray],
+        protocol: Protocol,
+        folder: Folder | None,
+        title: str,
+        board: Board | None,
     ) -> None:
-        self._protocol, self._folder = protocol, folder
+        self._protocol, self._folder, self._board = protocol, folder, board
         self._checkpoints = folder.checkpoints if folder else None
         self._devices = worker_devices(protocol.recording.timed)
         by_program: dict[Program, dict[Job, np.ndarray]] = {}
@@ -43,7 +57,7 @@ class _Training:
                 by_program.setdefault(job.program, {})[job] = wanted
         self._queues = [Queue(*each, len(self._devices)) for each in by_program.items()]
         self._uncompiled, self._stop = iter(by_program), threading.Event()
-        self._finished, self._stored = list[Finished](), 0
+        self._finished, self._stored, self._resumed = list[Finished](), 0, False
         self._outgrown: list[tuple[list[Name], list[Place]]] = []
         console = Console(stderr=True)
         self._bar = progress.Progress(
@@ -90,7 +104,7 @@ class _Training:
         with jax.enable_x64(x64):
             # Workers that came to a program together would all wait for one to compile it.
             for program in itertools.takewhile(lambda _: not self._stop.is_set(), self._uncompiled):
-                for name in recording.functions:
+                for name in program.functions:
                     program.compiled(name, device)
             for queue, places in blocks(queues[worker:] + queues[:worker], recording):
                 if self._stop.is_set():
@@ -99,10 +113,32 @@ class _Training:
 
     def _train(self, queue: Queue, places: np.ndarray, device: Device) -> None:
         checkpoints = self._checkpoints if queue.reusable else None
-        names = queue.names(places) if checkpoints else []
+        runs = queue.runs(places) if checkpoints or self._board else []
+        names = [(job.lineage, seed) for job, seed in runs] if checkpoints else []
         stored = [checkpoints.load(name, self._protocol) for name in names] if checkpoints else []
-        seeds, numbers = queue.seeds[places], queue.numbers(places)
-        block = Block(queue.program, self._protocol, device, seeds, numbers, stored)
+        if any(stored) and not self._resumed:
+            self._resumed = True
+            print("going on from checkpoints", file=sys.stderr)
+        given = self._protocol, device, queue.seeds[places], queue.numbers(places), stored
+        program = queue.program
+        block = (
+            HostedBlock(program, *given)
+            if isinstance(program, HostedProgram)
+            else Block(program, *given)
+        )
+        watched = [(job.fingerprint, seed) for job, seed in runs]
+        with contextlib.closing(block), watching(self._board, watched, block.rows) as show:
+            self._finish(block, queue, places, names, show)
+
+    def _finish(
+        self,
+        block: Block,
+        queue: Queue,
+        places: np.ndarray,
+        names: list[Name],
+        show: Callable[[], None],
+    ) -> None:
+        checkpoints = self._checkpoints if names else None
         began = saved = time.perf_counter()
         # What a checkpoint holds is taken off the total, or it would pass for speed.
         shown = block.progress()
@@ -116,6 +152,7 @@ class _Training:
             shown, stopping = done, self._stop.is_set()
             if block.finished:
                 break
+            show()
             if checkpoints and (stopping or now - saved >= _CHECKPOINT_SECONDS):
                 checkpoints.save(names, block.places(), block.checkpoint())
                 saved = now

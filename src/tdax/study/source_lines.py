@@ -7,6 +7,14 @@ from collections.abc import Iterable, Iterator
 from tdax.core.errors import InputError
 
 study_files: set[str] = set()
+# JAX's own advice is about `jit`, which a user of tdax does not call.
+_ADVICE = {
+    "boolean conversion of traced array": "this code is compiled; branch with jnp.where, not if",
+    "Shapes must be 1D sequences": (
+        "a shape is traced; declare a setting that fixes a size with "
+        "flax.struct.field(pytree_node=False, default=...)"
+    ),
+}
 
 
 def _last_place(frames: Iterable[traceback.FrameSummary]) -> str:
@@ -35,6 +43,7 @@ def explain(error: Exception) -> str | None:
     if isinstance(error, SyntaxError) and error.filename in study_files:
         return f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}"
     cause = str(error).strip().partition("\n")[0]
+    cause = next((advice for sign, advice in _ADVICE.items() if sign in cause), cause)
     if isinstance(error, InputError | OSError):
         return f"{place}: {cause}" if place else cause
     return f"{place}: {type(error).__name__}: {cause}" if place else None

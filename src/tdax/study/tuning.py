@@ -1,11 +1,15 @@
 """A study with `tune`, as two without: the search, and then its winners."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from tdax.agents.registry import configure, free_settings
+import xarray as xr
+
+from tdax.agents.registry import Method, configure, free_settings
+from tdax.analysis.choosing import Choice, choose
 from tdax.analysis.scores import Score
 from tdax.core.errors import InputError
-from tdax.study.grid import label_agents, seed_range, split_settings
+from tdax.core.names import ENV_SETTING
+from tdax.study.grid import ByProblem, label_agents, seed_range, split_settings
 
 if TYPE_CHECKING:
     from tdax.study.study import Study
@@ -18,6 +22,8 @@ def search(study: Study, score: Score) -> Study:
         raise InputError("tune_seeds overlap seeds; tune on some seeds and report on others")
     if study.tune.keys() & study.settings.keys() or split_settings(study.settings)[1]:
         raise InputError("with tune, other settings take one value, and no tuned one")
+    if any(name.startswith(ENV_SETTING) for name in study.tune):
+        raise InputError("tune takes the agents' settings; give the environment's in settings")
     agents = label_agents(study.agents)
     tunable = {
         name: each for name, each in agents.items() if free_settings(each) & study.tune.keys()
@@ -26,9 +32,12 @@ def search(study: Study, score: Score) -> Study:
     return study.replace(
         agents=tunable or agents,
         seeds=seeds,
-        settings={n: v for n, v in study.settings.items() if n in used} | dict(study.tune),
+        settings={n: v for n, v in study.settings.items() if n in used or n.startswith(ENV_SETTING)}
+        | dict(study.tune),
         tune={},
         score=score,
+        tune_score=None,
+        anchors={} if study.tune_score else study.anchors,
         figure=None,
         claims=(),
         timed="seconds" in score.variables(),
@@ -36,13 +45,19 @@ def search(study: Study, score: Score) -> Study:
     )
 
 
-def winners(study: Study, chosen: dict[str, dict[str, Any]]) -> Study:
-    """The study in which each agent has its `chosen` values."""
+def winners(study: Study, searched: xr.Dataset, envs: list[str]) -> tuple[Study, list[Choice]]:
+    """The study in which each agent has its best values in `searched`, and those choices."""
     fixed, grid = split_settings({**study.settings, **study.tune})
+    choices = choose(searched, each_problem=study.tune_each)
+
+    def tuned(label: str, agent: str | Method, env: str) -> Method:
+        own = (c.values for c in choices if c.agent == label and c.where.get("env", env) == env)
+        chosen = {name: grid[name][at] for name, at in next(own, {}).items()}
+        return configure(agent, fixed | chosen)
+
     agents = {
-        label: configure(
-            agent, fixed | {name: grid[name][at] for name, at in chosen.get(label, {}).items()}
-        )
+        label: ByProblem({env: tuned(label, agent, env) for env in envs})
         for label, agent in label_agents(study.agents).items()
     }
-    return study.replace(agents=agents, settings={}, tune={})
+    of_env = {name: x for name, x in study.settings.items() if name.startswith(ENV_SETTING)}
+    return study.replace(agents=agents, settings=of_env, tune={}, tune_score=None), choices

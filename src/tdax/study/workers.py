@@ -11,10 +11,9 @@ import numpy as np
 import psutil
 
 from tdax.run.layout import STRIDE
-from tdax.run.program import ROOM, Device, Program
+from tdax.run.program import ROOM, Device, Program, numbers_of
 from tdax.run.protocol import Recording
 from tdax.run.rows import Columns
-from tdax.study.checkpoints import Name
 from tdax.study.jobs import Finished, Job
 
 _CALL_SECONDS = 0.5  # Ctrl-C cannot stop a compiled loop, so each call is kept short.
@@ -67,7 +66,7 @@ class Queue:
         self._job = np.repeat(np.arange(len(seeds)), [len(each) for each in seeds.values()])
         self.seeds = np.concatenate(list(seeds.values())).astype(np.int32)
         self._numbers = [np.stack(n) for n in zip(*(job.numbers for job in seeds), strict=True)]
-        self.reusable = self._jobs[0].reusable
+        self.reusable = all(job.reusable for job in self._jobs)
         self._run_seconds, self.pace = math.inf, _paces.setdefault(program, Pace(program))
         self._taken, self._lock, self._paced = 0, threading.Lock(), threading.Event()
 
@@ -80,17 +79,22 @@ class Queue:
                 self._paced.set()
             count = min(1 + int(_BLOCK_SECONDS / self._run_seconds), -(-left // self._workers))
             count = max(count, int(_LEAST_SECONDS / self._run_seconds))
-            if recording.diagnostics or recording.evaluate:  # Many calls, so few blocks.
+            if recording.diagnostics or recording.pauses_at_records:  # Many calls, so few blocks.
                 count = -(-len(self.seeds) // self._workers)
+            if self.program.problem.hosted:  # One block computes while Python steps the other.
+                count = -(-len(self.seeds) // min(self._workers, 2))
             self._taken += (count := min(-(-count // lanes) * lanes, self.program.width, left))
             return np.arange(self._taken - count, self._taken)
 
     def numbers(self, places: np.ndarray) -> list[np.ndarray]:
+        if self._jobs[0].agent.draws_with:
+            each = [numbers_of(job.agent.for_seed(seed)) for job, seed in self.runs(places)]
+            return [np.stack(column) for column in zip(*each, strict=True)]
         return [table[self._job[places]] for table in self._numbers]
 
-    def names(self, places: np.ndarray) -> list[Name]:
-        lineages = (self._jobs[job].lineage for job in self._job[places].tolist())
-        return list(zip(lineages, self.seeds[places].tolist(), strict=True))
+    def runs(self, places: np.ndarray) -> list[tuple[Job, int]]:
+        jobs = (self._jobs[job] for job in self._job[places].tolist())
+        return list(zip(jobs, self.seeds[places].tolist(), strict=True))
 
     def finish(self, places: np.ndarray, variables: Columns, seconds: float) -> list[Finished]:
         """A block's results, job by job."""

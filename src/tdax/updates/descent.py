@@ -22,5 +22,8 @@ class Trained(NamedTuple):
     def descend(
         self, loss: Callable[[Params], jax.Array], optimizer: optax.GradientTransformation
     ) -> Trained:
-        change, state = optimizer.update(jax.grad(loss)(self.params), self.optimizer, self.params)
+        return self.step(jax.grad(loss)(self.params), optimizer)
+
+    def step(self, gradient: Params, optimizer: optax.GradientTransformation) -> Trained:
+        change, state = optimizer.update(gradient, self.optimizer, self.params)
         return Trained(optax.apply_updates(self.params, change), state)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tdax.core.errors import InputError
-from tdax.core.flow import PyTree, when
+from tdax.core.flow import PyTree
 from tdax.core.settings import Default, Settings, internal, number
 from tdax.updates.vectors import Features, Sparse, dot
 
@@ -130,7 +130,7 @@ def learn(learner: Learner, transitions: Transition, ended: jax.Array) -> State:
         transitions: `x` and `next_x` of shape `[T, d]`, `reward` `[T]`, `rho` `[T]` or a number.
         ended: `[T]`, true at the last step of each episode, however it ended.
     """
-    ended = jnp.asarray(ended, bool)
+    learner, ended = learner.untied(), jnp.asarray(ended, bool)
     steps = jnp.arange(len(ended))
     x, next_x = (
         f if isinstance(f, Sparse) else jnp.asarray(f, float)
@@ -157,7 +157,8 @@ def learn(learner: Learner, transitions: Transition, ended: jax.Array) -> State:
     def one(s: State, row: tuple[jax.Array, Transition, jax.Array]) -> tuple[State, None]:
         step, t, last = row
         now = learner.at(step)
-        return when(last, lambda s: now.end_episode(s, t.next_x), now.update(s, t)), None
+        s = now.update(s, t)
+        return jax.lax.cond(last, lambda s: now.end_episode(s, t.next_x), lambda s: s, s), None
 
     first = learner.init(jax.tree.map(lambda x: x[0], logged.x))
     return jax.lax.scan(one, first, (steps, logged, ended))[0]

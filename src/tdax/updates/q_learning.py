@@ -10,6 +10,7 @@ import numpy as np
 
 from tdax.core.errors import InputError
 from tdax.core.flow import PyTree
+from tdax.core.spaces import bare
 
 type Params = PyTree
 type Apply = Callable[[Params, jax.Array], jax.Array]
@@ -18,7 +19,7 @@ type Apply = Callable[[Params, jax.Array], jax.Array]
 class Batch(NamedTuple):
     """`n` transitions: observations of shape `[n, ...]`, and the rest `[n]`.
 
-    `terminated` is false at a time limit.
+    `terminated` is false at a time limit. With action masks, the observations are `Masked`.
     """
 
     obs: jax.Array
@@ -29,12 +30,14 @@ class Batch(NamedTuple):
 
     def check(self, actions: int) -> None:
         """Refuses shapes that would broadcast, and actions out of range unless they are traced."""
-        obs, action, reward, next_obs, terminated = shapes = [jnp.shape(x) for x in self]
+        obs, action, reward, next_obs, terminated = shapes = [jnp.shape(bare(x)) for x in self]
         if obs != next_obs or not obs[:1] == action == reward == terminated:
             raise InputError(
                 "a Batch needs obs and next_obs of one shape [n, ...], and action, reward and "
                 f"terminated of shape [n]; got {shapes}"
             )
+        if jnp.issubdtype(jnp.result_type(self.action), jnp.inexact):
+            raise InputError("a Batch needs its actions as integers, not floats")
         if not isinstance(self.action, jax.core.Tracer):
             for each in np.setdiff1d(self.action, np.arange(actions)):
                 raise InputError(
@@ -59,7 +62,7 @@ def q_loss(
     """
     values, later = apply(params, batch.obs), apply(target_params, batch.next_obs)
     batch.check(values.shape[-1])
-    chex.assert_shape([values, later], (len(batch.obs), None))
+    chex.assert_shape([values, later], (len(batch.action), None))
     chex.assert_rank([gamma, advantage], [{0, 1}, 0])
     best = _pick(later, apply(params, batch.next_obs).argmax(1)) if double else later.max(1)
     taken = _pick(values, batch.action)
@@ -69,7 +72,7 @@ def q_loss(
 
 
 def _pick(values: jax.Array, action: jax.Array) -> jax.Array:
-    """NaN for an action out of range, which under `jit` cannot be refused."""
-    chosen = action[:, None] == jnp.arange(values.shape[1])
+    """NaN, and a NaN gradient, for an action out of range, which `jit` cannot refuse."""
     known = (action >= 0) & (action < values.shape[1])
+    chosen = (action[:, None] == jnp.arange(values.shape[1])) | ~known[:, None]
     return jnp.sum(jnp.where(chosen, values, 0), 1) * jnp.where(known, 1, jnp.nan)

@@ -78,3 +78,12 @@ def for_action(x: Features, action: jax.Array, actions: int) -> Features:
     if isinstance(x, Sparse):
         return Sparse(x.index + action.astype(x.index.dtype) * x.size, x.value, x.size * actions)
     return ((jnp.arange(actions) == action)[:, None] * x).ravel()
+
+
+def for_policy(x: Features, chances: jax.Array) -> Features:
+    """The mean of `for_action` over actions that have these `[actions]` chances."""
+    if not isinstance(x, Sparse):
+        return jnp.outer(chances, x).ravel()
+    blocks = jnp.arange(len(chances), dtype=x.index.dtype)[:, None] * x.size
+    values = jnp.outer(chances, jnp.broadcast_to(x.value, x.index.shape))
+    return Sparse((blocks + x.index).ravel(), values.ravel(), x.size * len(chances))
