@@ -60,6 +60,13 @@ def dqn(cores, peers):
     yield race(work, "rejax, vmapped", ours, Peer(peers, "rejax_dqn", seeds=10, steps=5000))
 
 
+@case(2, 1, peers=True)
+def gymnasium(cores, peers):
+    ours = Tdax("gymnasium:CartPole-v1", "dqn", **DQN)
+    theirs = Peer(peers, "sb3_dqn", seeds=10, steps=500)
+    yield race(f"DQN, Gymnasium's CartPole, 10 seeds, {cores}", "Stable-Baselines3", ours, theirs)
+
+
 @case(2)
 def plain(cores, peers):
     ours, work = Tdax("CartPole-v1", "dqn", **DQN), f"DQN, CartPole, 10 seeds, {cores}"

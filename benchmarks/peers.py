@@ -1,8 +1,10 @@
 """Times one peer and prints its figures as JSON. Runs in the peers' environment."""
 
 import json
+import os
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
@@ -38,6 +40,26 @@ def plain_dqn(seeds, steps):
     train = jax.jit(jax.vmap(lambda key: run(key, steps)))
     keys = jax.random.split(jax.random.key(0), seeds)
     return lambda: jax.block_until_ready(train(keys)) and seeds * steps
+
+
+def _sb3_run(seed, steps):
+    import stable_baselines3
+    import torch
+
+    torch.set_num_threads(1)
+    # Its target network is never copied, which spares it work.
+    stable_baselines3.DQN(
+        "MlpPolicy", "CartPole-v1", learning_rate=1e-3, buffer_size=5000, learning_starts=0,
+        batch_size=32, train_freq=1, target_update_interval=10**9, exploration_initial_eps=0.1,
+        exploration_final_eps=0.1, seed=seed, device="cpu",
+    ).learn(steps)  # fmt: skip
+    return steps
+
+
+def sb3_dqn(seeds, steps):
+    """A process for each core, which is how its users run several seeds."""
+    pool = ProcessPoolExecutor(os.process_cpu_count())
+    return lambda: sum(pool.map(_sb3_run, range(seeds), [steps] * seeds))
 
 
 def mushroom_sarsa(episodes):

@@ -19,7 +19,8 @@ from measure import ACCELERATOR, CASES, SEEDS, heading
 for module in ("cases", "breadth", "accelerator"):  # Each registers its benchmarks, in this order.
     importlib.import_module(module)
 
-SHOWN = "dqn", "plain", "mushroom", "numba", "breadth", "accelerator"  # In docs/benchmarks.md.
+# Those in docs/benchmarks.md.
+SHOWN = "dqn", "gymnasium", "plain", "mushroom", "numba", "breadth", "accelerator"
 
 
 def rows_of(name, count, peers):
@@ -72,7 +73,7 @@ def main():
             print(json.dumps(row), flush=True)
         return
 
-    probe = [options.peers, "-c", "import mushroom_rl, numba, rejax"]
+    probe = [options.peers, "-c", "import mushroom_rl, numba, rejax, stable_baselines3"]
     has_peers = shutil.which(options.peers) and not subprocess.run(probe, check=False).returncode
     options.out.mkdir(parents=True, exist_ok=True)
     for name in CASES if options.only == ["all"] else options.only or SHOWN:

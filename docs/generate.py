@@ -5,7 +5,6 @@ import re
 import sys
 from pathlib import Path
 
-import matplotlib
 import pandas as pd
 from commentary import INTRODUCTIONS, NOTES
 from tdax.experiments import GROUPS
@@ -13,9 +12,9 @@ from tdax.experiments import GROUPS
 import tdax
 from tdax.analysis import style
 from tdax.analysis.curves import grid_of
-from tdax.analysis.report import Analysis
+from tdax.analysis.questions import Analysis
 from tdax.analysis.statistics import holm
-from tdax.cli.terminal import verdict_texts, with_interval
+from tdax.analysis.typeset import verdict_texts, with_interval
 
 DOCS = Path(__file__).parent
 PAGES = {"replication": "replication.md", "extensions": "extension-results.md"}
@@ -85,8 +84,7 @@ def main(group, folder):
     ]
     (DOCS / "figures").mkdir(exist_ok=True)
     for name, runs in studies.items():
-        with matplotlib.rc_context(style.SETTINGS):
-            tdax.plot(runs).savefig(DOCS / "figures" / f"{name}.png", dpi=110)
+        tdax.plot(runs).savefig(DOCS / "figures" / f"{name}.png", dpi=110)
         image = f"![{runs.attrs['title']}](figures/{name}.png)"
         page += [f"## {name}", image, " ".join(NOTES[name].split()), scores(name, runs, folder)]
     (DOCS / PAGES[group]).write_text("\n\n".join(filter(None, page)) + "\n", "utf-8")

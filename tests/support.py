@@ -1,11 +1,13 @@
 """Small environments with known values, and ways to drive tdax from tests."""
 
+import json
 import math
 import subprocess
 import sys
 
 import jax
 import jax.numpy as jnp
+import msgspec
 import numpy as np
 import pytest
 import xarray as xr
@@ -13,6 +15,7 @@ from gymnax.environments import environment, spaces
 
 import tdax
 from tdax.agents.registry import bind, parse_agent
+from tdax.analysis.questions import Analysis
 from tdax.run.executor import Executor, Stop
 from tdax.run.loop import Loop
 
@@ -111,6 +114,19 @@ def made_up(steps, survival=False, **attrs):
             "episode_limit": steps.shape[-1],
         }
         | attrs,
+    )
+
+
+def made_up_suite(errors):
+    """Runs of one episode on problems p, q, ... from `[agent, problem, seed]` errors."""
+    runs = made_up(np.asarray(errors, float)[..., None]).rename(alpha="env")
+    labels, facts = list("pqrstu"[: runs.sizes["env"]]), dict(runs.attrs)
+    kinds = {"family": ("agent", runs.agent.values), "variant": ("agent", [""] * len(runs.agent))}
+    analysis = Analysis(tdax.Mean("rmse"), tdax.Curves("rmse"), [])
+    return runs.assign_coords(env=labels, **kinds).assign_attrs(
+        problems=json.dumps(dict.fromkeys(labels, facts)),
+        analysis=msgspec.json.encode(analysis).decode(),
+        title="Made up",
     )
 
 

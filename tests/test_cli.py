@@ -143,7 +143,10 @@ def test_an_error_in_a_study_file_is_one_line(call, tmp_path, source, message):
         ("compare gymnasium:Taxi-v4 sarsa --set env.rain=true", "'rain'"),
         ("compare Acrobot-v1 sarsa --set env.link_mas_2=1,2", "did you mean 'link_mass_2'"),
         ("compare Acrobot-v1 sarsa --set env.link_mass_2=big", "finite number"),
-        ("compare Acrobot-v1 sarsa --tune env.link_mass_2=1,2", "give the environment's in settings"),
+        (
+            "compare Acrobot-v1 sarsa --tune env.link_mass_2=1,2",
+            "give the environment's in settings",
+        ),
         ("compare baird,baird td", "two environments"),
         ("compare baird,CartPole-v1 td", "finite MDP"),
         ("compare baird q-learning+atdmc", "takes no correction"),

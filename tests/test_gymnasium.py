@@ -69,7 +69,10 @@ def test_a_run_equals_that_on_a_compiled_twin(float64, agent, options):
 
 
 def test_cartpole_moves_as_gymnaxs_does():
-    compiled, copy = tdax.make_problem("CartPole-v1"), Copy(tdax.make_problem("gymnasium:CartPole-v1"))
+    compiled, copy = (
+        tdax.make_problem("CartPole-v1"),
+        Copy(tdax.make_problem("gymnasium:CartPole-v1")),
+    )
     step, rng, ends = jax.jit(compiled.step), np.random.default_rng(0), 0
     copy.reset(row := np.zeros(4), 0)
     for action in rng.integers(2, size=200):
@@ -86,7 +89,9 @@ def test_cartpole_moves_as_gymnaxs_does():
 @pytest.mark.slow
 @pytest.mark.optimised
 def test_sarsa_learns_cartpole_as_it_does_on_gymnaxs():
-    claim = tdax.Claim("", tdax.Arm("sarsa", {"env": "a"}), "~", tdax.Arm("sarsa", {"env": "b"}), margin=25)
+    claim = tdax.Claim(
+        "", tdax.Arm("sarsa", {"env": "a"}), "~", tdax.Arm("sarsa", {"env": "b"}), margin=25
+    )
     envs = {"a": "gymnasium:CartPole-v1", "b": "CartPole-v1"}
     runs = tdax.compare(envs, ["sarsa"], seeds=60, episodes=40, max_steps=200, claims=[claim])
     assert tdax.verdicts(runs).verdict[0] == "holds"
@@ -115,7 +120,7 @@ def test_a_table_gives_the_mean_return_that_its_environment_pays():
     moves, reward = (mdp := tdax.FiniteMDP.from_gymnasium(name)).chain(going_right)
     exact = mdp.start @ sum(np.linalg.matrix_power(moves, t) for t in range(5)) @ reward
     played = tdax.evaluate(f"gymnasium:{name}", lambda obs: 1, jax.random.key(0), 1500, max_steps=5)
-    assert played.mean() == pytest.approx(exact, abs=4 * played.std() / 1500**0.5)
+    assert abs(played.mean() - exact) < 4 * played.std() / 1500**0.5
     with pytest.raises(tdax.InputError, match="no table"):
         tdax.FiniteMDP.from_gymnasium("Blackjack-v1")
 
@@ -126,9 +131,23 @@ def test_a_table_gives_the_mean_return_that_its_environment_pays():
     [
         ("CliffWalking-v1", "q-learning:alpha=0.5,gamma=1", 10_000, 1, -13, 0),
         slow("Taxi-v4", "q-learning:alpha=1,gamma=1", 100_000, 1000, 7.93, 0.3),
-        slow("FrozenLake-v1", "q-learning:alpha=0.3,decay=1e-4,epsilon=0.5", 150_000, 2000, 0.744, 0.06),
+        slow(
+            "FrozenLake-v1",
+            "q-learning:alpha=0.3,decay=1e-4,epsilon=0.5",
+            150_000,
+            2000,
+            0.744,
+            0.06,
+        ),
         # Sutton and Barto's optimal policy loses about 0.045 a hand.
-        slow("Blackjack-v1", "q-learning:alpha=0.1,decay=1e-4,epsilon=0.5,gamma=1", 100_000, 20_000, -0.045, 0.03),
+        slow(
+            "Blackjack-v1",
+            "q-learning:alpha=0.1,decay=1e-4,epsilon=0.5,gamma=1",
+            100_000,
+            20_000,
+            -0.045,
+            0.03,
+        ),
     ],
 )
 def test_q_learning_finds_the_known_optimum(name, agent, steps, episodes, optimum, within):
@@ -198,7 +217,12 @@ class Unseeded(Hall):
 
 @pytest.mark.parametrize(
     ("env", "reusable", "resumable"),
-    [(Hall(0.3), True, True), (Forgetful, True, False), (Locked, False, False), (Unseeded, False, False)],
+    [
+        (Hall(0.3), True, True),
+        (Forgetful, True, False),
+        (Locked, False, False),
+        (Unseeded, False, False),
+    ],
 )
 def test_only_what_can_be_trusted_is_reused_or_resumed(env, reusable, resumable):
     trial = tdax.make_problem(env).trial
@@ -212,7 +236,9 @@ def test_an_edit_that_a_trial_never_meets_changes_the_identity():
 def prize(): return {bonus}
 class Mine(Hall):
     def step(self, action):
-        return (0, prize() * TABLE[0], True, False, {{}}) if self.state {test} 9 else super().step(action)
+        if self.state {test} 9:
+            return 0, prize() * TABLE[0], True, False, {{}}
+        return super().step(action)
 """
         exec(source, names)
         return tdax.make_problem(names["Mine"]).trial.identity
@@ -245,7 +271,9 @@ def test_an_environment_that_raises_loses_no_other_run(tmp_path, trained):
     assert trained == [4, 1]
     assert not mended.diverged.any()
     assert (mended.steps.sum("episode") > 70).all()
-    others = [runs.steps.sel(seed=[0, 1, 3]).dropna("episode", how="all") for runs in (broken, mended)]
+    others = [
+        runs.steps.sel(seed=[0, 1, 3]).dropna("episode", how="all") for runs in (broken, mended)
+    ]
     xr.testing.assert_equal(*others)
 
 

@@ -23,7 +23,12 @@ from tdax.core.spaces import Actions
 COUNTS, STARTS = st.integers(1, 3), st.integers(-2, 2)
 SIMPLE = (
     st.builds(lambda n, start: spaces.Discrete(n, start=start), COUNTS, STARTS)
-    | st.builds(lambda a, b, start: spaces.MultiDiscrete([[a], [b]], start=[[start], [0]]), COUNTS, COUNTS, STARTS)
+    | st.builds(
+        lambda a, b, start: spaces.MultiDiscrete([[a], [b]], start=[[start], [0]]),
+        COUNTS,
+        COUNTS,
+        STARTS,
+    )
     | st.builds(spaces.MultiBinary, COUNTS)
 )
 NESTED = SIMPLE | st.builds(
@@ -92,7 +97,7 @@ class Offset(Toy):
 
 
 def test_a_gymnax_environment_gets_actions_from_their_start():
-    runs = tdax.compare(Offset(steps=1), ["sarsa:epsilon=1"], seeds=1, episodes=50)
+    runs = tdax.compare(Offset(), ["sarsa:epsilon=1"], seeds=1, episodes=50, max_steps=1)
     assert set(runs.episode_return.values.flat) == {1, 2, 3}
 
 
@@ -224,7 +229,7 @@ def test_learning_with_the_correction_has_a_gradient(float64):
     def total(beta):
         return tdax.learn(tdax.atdmc(tdax.TD(gamma=0.5), beta=beta), logged, ended)["w"].sum()
 
-    assert jax.grad(total)(0.1) == pytest.approx((total(0.1001) - total(0.0999)) / 0.0002, 1e-5)
+    np.testing.assert_allclose(jax.grad(total)(0.1), (total(0.1001) - total(0.0999)) / 2e-4, 1e-5)
 
 
 def test_a_tidy_table_has_a_row_for_each_episode_and_a_schedule_says_what_it_was():

@@ -9,8 +9,8 @@ from support import Toy, made_up, slow
 
 import tdax
 from tdax import Claim, Convergence, Divergence, Fluctuation, Mean, Memory
-from tdax.analysis.claims import judge
 from tdax.analysis.choosing import choose
+from tdax.analysis.claims import judge
 from tdax.analysis.statistics import Limits, estimate, holm
 
 SCORES = [

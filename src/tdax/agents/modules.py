@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -30,7 +31,9 @@ def adapt(network: Any, problem: Problem) -> Linen | NNX:
             "network must be a linen module, or a function that makes a module. An nnx module "
             "would give every seed the same weights, so write lambda rngs: Net(..., rngs=rngs)"
         )
-    wanted = inspect.signature(network).parameters
+    # An nnx class hides its own signature behind its metaclass's.
+    init = partial(network.__init__, None) if isinstance(network, type) else network  # type: ignore[misc]
+    wanted = inspect.signature(init).parameters
     known = {"obs_shape": problem.obs_shape, "actions": problem.num_actions}
     for name, parameter in wanted.items():
         if parameter.default is parameter.empty and name not in (*known, "rngs"):

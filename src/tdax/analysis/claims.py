@@ -147,7 +147,9 @@ def judge(
     rows = []
     for claim in claims:
         a, *other = (
-            _aggregated(claim, runs, score, anchors or {}) if claim.aggregate else map(side, claim.arms())
+            _aggregated(claim, runs, score, anchors or {})
+            if claim.aggregate
+            else map(side, claim.arms())
         )
         if isinstance(claim.b, str | Arm):
             (b,) = other

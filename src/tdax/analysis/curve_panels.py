@@ -66,7 +66,7 @@ def curves(runs: xr.Dataset, kind: figures.Curves, study: xr.Dataset) -> list[Pa
         for title, where in _groups(runs, kind.panels):
             own, by_family = runs.sel(where), kind.panels == "family"
             if (title or "env" in study.dims) and (count := int(own.diverged.sum())):
-                title = f"{title} ({count} diverged)".strip()
+                title = f"{title}\n({count} diverged)".strip()
             # Families need no colours of their own if each panel can hold its legend.
             inside = by_family and not kind.width and not runs.diverged.any()
             lines = style.lines(own.fingerprint if inside or not by_family else runs.fingerprint)

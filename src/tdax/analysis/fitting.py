@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import textwrap
 from typing import Any
 
@@ -96,10 +97,7 @@ class Fitting(ConstrainedLayoutEngine):
         letters = max(map(len, before.split("\n")))
         while letters > 4 and (length := _width(text)) > room:
             letters = min(letters - 1, math.ceil(letters * room / length))
-            lines = (
-                textwrap.fill(line, letters, break_on_hyphens=False) for line in whole.split("\n")
-            )
-            text.set_text("\n".join(lines).replace("\\\n$", "\n\\$"))
+            text.set_text(_fill(whole, letters))
         self._unwrapped[text, text.get_text()] = whole
         return text.get_text() != before
 
@@ -124,6 +122,17 @@ def legend_below(
     )
 
 
+def _fill(text: str, letters: int) -> str:
+    """In lines of so many letters. An agent's text breaks best after a comma or a colon."""
+
+    def parted(word: re.Match[str]) -> str:
+        return re.sub("(?<=[,:])(?=.)", " ", word[0]) if len(word[0]) > letters else word[0]
+
+    lines = re.sub(r"\S+", parted, text).split("\n")
+    filled = "\n".join(textwrap.fill(line, letters, break_on_hyphens=False) for line in lines)
+    return filled.replace("\\\n$", "\n\\$")  # Or the dollar would start mathematics.
+
+
 def _width(text: Text) -> float:
     """Along its lines, in pixels."""
     box = text.get_window_extent()
@@ -140,7 +149,7 @@ def _inside(text: Text, axes: Axes) -> bool:
     return axes.bbox.contains(*box.min) and axes.bbox.contains(*box.max)
 
 
-def shown_labels(axis: Axis, minor: bool = False) -> list[tuple[float, Text]]:
+def _shown_labels(axis: Axis, minor: bool = False) -> list[tuple[float, Text]]:
     """The tick labels that get drawn, each after its place."""
     low, high = sorted(axis.get_view_interval())
     slack, places = 1e-9 * (high - low), axis.get_ticklocs(minor=minor)
@@ -158,20 +167,25 @@ def _crowded(texts: list[Text]) -> bool:
 
 
 def _fit_ticks(axis: Axis) -> bool:
-    major, minor = shown_labels(axis), shown_labels(axis, minor=True)
+    major, minor = _shown_labels(axis), _shown_labels(axis, minor=True)
+    if axis.get_major_formatter().get_offset():  # It would sit where a label or a title is.
+        axis.set_major_formatter("{x:.8g}")
+        return True
     if not _crowded([label for _, label in major + minor]):
         return False
     if minor and len(major) > 1:
         axis.set_minor_formatter(ticker.NullFormatter())
     elif _has_words(axis) and axis.axis_name == "x" and not major[0][1].get_rotation():  # type: ignore[attr-defined]
-        axis.set_tick_params(labelrotation=90)
+        names = [label.get_text() for _, label in major]
+        letters = max(len(word) for name in names for word in name.split())
+        filled = [_fill(name, max(letters, 8)) for name in names]
+        axis.set_ticks([at for at, _ in major], filled)
+        axis.set_tick_params(labelrotation=90 * (filled == names))
     elif _has_words(axis):  # No name can be left out.
         axis.set_tick_params(labelsize=0.85 * float(major[0][1].get_fontsize()))
     else:
         kept = sorted(major + minor, key=lambda tick: tick[0])[::2]
         axis.set_minor_formatter(ticker.NullFormatter())
-        offset = axis.get_major_formatter().get_offset()
         axis.set_major_locator(ticker.FixedLocator([at for at, _ in kept]))
-        if not offset:  # With one, the formatter must go on showing it.
-            axis.set_major_formatter(ticker.FixedFormatter([x.get_text() for _, x in kept]))
+        axis.set_major_formatter(ticker.FixedFormatter([x.get_text() for _, x in kept]))
     return True

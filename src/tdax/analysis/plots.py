@@ -20,7 +20,9 @@ def draw(runs: xr.Dataset, kind: figures.Figure, score: Score, anchors: suites.A
     with matplotlib.rc_context(style.SETTINGS):
         panels, note = _panels(runs, kind, score, anchors)
         figure, columns = _blank(len(panels), kind)
-        grid = figure.subplots(math.ceil(len(panels) / columns), columns, squeeze=False).flat
+        figure.set_layout_engine(engine := fitting.Fitting())
+        rows = math.ceil(len(panels) / columns)
+        grid = list(figure.subplots(rows, columns, squeeze=False).flat)
         for spare in grid[len(panels) :]:
             spare.remove()
         entries: style.Entries = {}
@@ -31,7 +33,7 @@ def draw(runs: xr.Dataset, kind: figures.Figure, score: Score, anchors: suites.A
                 axes.set_xlim(*kind.xlim)
             if kind.ylim:
                 axes.set_ylim(*kind.ylim)
-        _share(panels, list(grid), columns)
+        _share(panels, grid, columns)
         for axes in grid[: len(panels)]:
             style.number_log_axis(axes)
         if entries:
@@ -39,9 +41,10 @@ def draw(runs: xr.Dataset, kind: figures.Figure, score: Score, anchors: suites.A
         if title := f"{runs.attrs['title']}\n({note})" if kind.title is None else kind.title:
             figure.suptitle(plain(title), fontsize=10)
         fonts.cover(figure)
-        figure.set_layout_engine(engine := fitting.Fitting())
-        margins = engine.fit_margins(figure)
-        figure.set_figheight(kind.height or margins + _panels_height(figure, panels, columns))
+        if kind.height:
+            figure.set_figheight(kind.height)
+        else:
+            _grow(figure, engine, rows, columns)
     return figure
 
 
@@ -70,7 +73,10 @@ def _panels(
             case figures.Scoreboard():
                 found, spread = score_panels.scoreboard(own, kind, score), ", with its 95% interval"
             case figures.HeatMap():
-                found, spread = score_panels.heat_maps(own, kind, score), ""
+                found, spread = (
+                    score_panels.heat_maps(own, kind, score, not suites.is_suite(runs)),
+                    "",
+                )
         for panel in found:
             title = "\n".join(filter(None, [label * suites.is_suite(runs), panel.title]))
             panels.append(panel._replace(title=title, scale=panel.scale and (label, panel.scale)))
@@ -84,8 +90,8 @@ def _blank(count: int, kind: figures.Figure) -> tuple[Figure, int]:
     """A figure of the right width, and its columns of panels."""
     columns = count if count <= 3 else math.ceil(math.sqrt(count))
     width = kind.width or (6.4 if count == 1 else max(7.2, _PANEL_WIDTH * columns))
-    # Names down the side, or a colour bar, take half of a narrow panel.
-    least = _LEAST_WIDTH * (1 if isinstance(kind, figures.Curves | figures.Sensitivity) else 1.6)
+    # A score's long name, names down the side or a colour bar would fill a narrow panel.
+    least = _LEAST_WIDTH * (1 if isinstance(kind, figures.Curves) else 1.6)
     return fitting.PaperFigure((width, 4)), min(columns, max(1, int(width / least)))
 
 
@@ -101,15 +107,14 @@ def _share(panels: list[Panel], grid: list[Axes], columns: int) -> None:
                 axes.tick_params(which="both", labelleft=False)
 
 
-def _panels_height(figure: Figure, panels: list[Panel], columns: int) -> float:
-    width, rows = figure.get_figwidth() / columns, math.ceil(len(panels) / columns)
-    height = min(max(0.62 * (width - _MARGIN), 1.1), 3.0)
-    if named := [
-        axes for axes in figure.axes if axes.yaxis.get_gid() == "words" and not axes.images
-    ]:
-        labels = named[0].get_yticklabels()
-        height = len(labels) * (
-            0.1 + max(x.get_window_extent().height for x in labels) / figure.dpi
-        )
-    titles = max(axes.title.get_window_extent().height for axes in figure.axes) / figure.dpi
-    return rows * (height + _MARGIN + 1.5 * titles)
+def _grow(figure: Figure, engine: fitting.Fitting, rows: int, columns: int) -> None:
+    """Sets the height at which the panels have a good shape, whatever text surrounds them."""
+    margins, first = engine.fit_margins(figure), figure.axes[0]
+    wanted = min(max(0.62 * (figure.get_figwidth() / columns - _MARGIN), 1.1), 3.0)
+    if first.yaxis.get_gid() == "words":
+        labels = first.get_yticklabels()
+        tallest = max(label.get_window_extent().height for label in labels) / figure.dpi
+        wanted = max(len(labels) * (0.1 + tallest), wanted * bool(first.images))
+    figure.set_figheight(margins + rows * (wanted + 2 * _MARGIN))
+    engine.execute(figure)
+    figure.set_figheight(figure.get_figheight() + rows * (wanted - first.bbox.height / figure.dpi))

@@ -58,7 +58,8 @@ def aggregates(runs: xr.Dataset, scores: xr.DataArray) -> list[Panel]:
     return panels
 
 
-def heat_maps(runs: xr.Dataset, kind: figures.HeatMap, score: Score) -> list[Panel]:
+def heat_maps(runs: xr.Dataset, kind: figures.HeatMap, score: Score, alone: bool) -> list[Panel]:
+    """If the problem is `alone` in the figure, its panels share one colour bar."""
     means, diverged = score(runs).mean("seed"), runs.diverged.sum("seed")
     failed = outcomes.failed(runs).sum("seed")
     # The colours follow the settings that did not diverge, if there are any.
@@ -87,12 +88,10 @@ def heat_maps(runs: xr.Dataset, kind: figures.HeatMap, score: Score) -> list[Pan
             style.name_ticks(axis, np.arange(len(values)), values)
             axis.set_label_text(plain(name))
         drawn.append(axes)
-        if len(drawn) == len(lines):
+        if not alone or len(drawn) == len(lines):
             note = f"\n(×n: n runs {style.failures(runs)})" * bool(failed.any())
             label = plain(capital(score.label(runs)) + note)
-            # Panels of several problems share rows, and a bar for some of them would split those.
-            whole = len(axes.figure.axes) == len(drawn)
-            axes.figure.colorbar(image, ax=drawn if whole else axes, label=label)
+            axes.figure.colorbar(image, ax=drawn if alone else axes, label=label)
         return {}
 
     return [Panel(line.label, partial(draw, line)) for line in lines]

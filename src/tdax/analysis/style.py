@@ -69,8 +69,11 @@ def name_ticks(axis: Axis, places: np.ndarray, values: Any) -> None:
 def number_log_axis(axes: Axes) -> None:
     """Labels a short logarithmic vertical axis with 1, 2, 5, 10 in place of powers."""
     low, high = axes.get_ylim()
-    if axes.get_yscale() == "log" and 3 * low < high < 500 * low:
-        axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    if axes.get_yscale() == "log" and high < 500 * low:
+        wide = high > 3 * low
+        axes.yaxis.set_major_locator(
+            ticker.LogLocator(subs=(1, 2, 5)) if wide else ticker.AutoLocator()
+        )
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(ticker.NullFormatter())
 

@@ -159,7 +159,9 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Redraws and analyses stored runs, finished or not. Several folders' seeds are merged."""
-    given: dict[str, Any] = dict(width=width, title=title, log=log, log_x=log_x, single_runs=single_runs)
+    given: dict[str, Any] = dict(
+        width=width, title=title, log=log, log_x=log_x, single_runs=single_runs
+    )
     given |= {"xlim": options.ends("--xlim", xlim), "ylim": options.ends("--ylim", ylim)}
     _load_modules()
     from tdax.cli import reports

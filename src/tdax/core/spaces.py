@@ -139,11 +139,13 @@ class Actions:
             rest = int(strides.min())
         return jax.tree.unflatten(self._tree, actions)
 
-    def read_mask(self, mask: PyTree, name: str) -> jax.Array:
+    def read_mask(self, mask: PyTree, name: str) -> jax.Array | np.ndarray:
         """`[count]` flags, from as many or from a row of them for each entry of the action.
 
         A mask that allows nothing, as that of a last observation may, allows everything.
         """
+        if type(mask) is np.ndarray and mask.size == self.count:  # As at each step on the host.
+            return mask.ravel() != 0 if np.count_nonzero(mask) else np.ones(self.count, bool)
         xp = jnp if any(isinstance(x, jax.Array) for x in jax.tree.leaves(mask)) else np
         sizes = [n for part in self._parts for n in part.counts]
         flat = xp.concatenate([xp.ravel(xp.asarray(x)) != 0 for x in jax.tree.leaves(mask)])

@@ -172,7 +172,9 @@ def _with_params(
         if name not in fields:
             known = [*fields, *inspect.signature(make).parameters]
             raise unknown(f"parameter of {problem.name}", name, known)
-        if isinstance(fields[name], Real) and not (isinstance(value, Real) and math.isfinite(value)):
+        if isinstance(fields[name], Real) and not (
+            isinstance(value, Real) and math.isfinite(value)
+        ):
             raise InputError(f"env.{name} must be a finite number, not {value!r}")
     if "max_steps_in_episode" in values:
         check_count("env.max_steps_in_episode", values["max_steps_in_episode"])

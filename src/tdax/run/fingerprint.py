@@ -25,13 +25,16 @@ class Digest(NamedTuple):
     complete: bool
 
 
-def digest(programs: list[Lowering], device_kind: str) -> Digest:
-    """A hash of the programs' operations and constants, the release of JAX and the device."""
-    total, complete = hashlib.sha256(f"{jax.__version__} {device_kind}".encode()), True
+def digest(programs: list[Lowering], device_kind: str, own_calls: int = 0) -> Digest:
+    """A hash of the programs' operations and constants, the release of JAX and the device.
+
+    `own_calls` counts the callbacks that are tdax's, and that its caller accounts for.
+    """
+    total, calls = hashlib.sha256(f"{jax.__version__} {device_kind}".encode()), 0
     for program in programs:
         text = program.lowered.as_text()
         total.update(text.encode())
-        complete &= all(map(_PURE_CALL.match, _CALL.findall(text)))
+        calls += sum(not _PURE_CALL.match(name) for name in _CALL.findall(text))
         # The text alone is not enough, since JAX may leave a large constant out of it.
         # Dead code is dropped first, since it depends on what the process has traced before.
         live, *_ = partial_eval.dce_jaxpr_consts(program.jaxpr, [True] * len(program.jaxpr.outvars))
@@ -45,7 +48,7 @@ def digest(programs: list[Lowering], device_kind: str) -> Digest:
                 total.update(np.asarray(jax.random.key_data(constant)).tobytes())
             else:
                 total.update(np.asarray(constant).tobytes())
-    return Digest(total.hexdigest(), complete)
+    return Digest(total.hexdigest(), calls <= own_calls)
 
 
 def _constants(jaxpr: core.Jaxpr) -> Iterator[Any]:

@@ -7,6 +7,7 @@ A program goes there only if every operation in it is known to run there unchang
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -42,6 +43,9 @@ OPERATIONS = frozenset(
 )
 _STRUCTURE = frozenset({"module", "func", "call", "mesh", "sharding_constraint"})
 _EMPTY_ARRAY = re.compile(r"tensor<(\d+x)*0x")  # XLA turns one into an unused argument.
+_one_call = xla_metadata_call(xla_cpu_small_call="true", inlineable="false")
+# Makes a function give `(result, args[1:])`, from a kernel or not.
+type Marker = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class Lowering(NamedTuple):
@@ -76,16 +80,55 @@ def lower(
     try:
         if plain:
             raise Unsuited("asked for")
-        as_kernel = xla_metadata_call(xla_cpu_small_call="true", inlineable="false")
         options = _COMPILER_OPTIONS | (_DENSE_OPTIONS if dense else {})
-        kernel = lowered(as_kernel(evaluate(rewrite(jaxpr))), compiler_options=options)
-        if others := operations(kernel) - OPERATIONS:
-            raise Unsuited(f"the kernel has no {', '.join(sorted(others))}")
-        if _EMPTY_ARRAY.search(kernel.as_text()):
-            raise Unsuited("the kernel has no empty arrays")
+        kernel = lowered(_one_call(evaluate(rewrite(jaxpr))), compiler_options=options)
+        _check(kernel)
     except Unsuited as reason:
         return Lowering(jaxpr, lowered(evaluate(jaxpr)), f"plain XLA: {reason}")
     return Lowering(jaxpr, kernel, "kernel")
+
+
+def lower_in_pieces(function: Callable[..., Any], *args: Any, why_not: str = "") -> Lowering:
+    """Lowers `function(as_kernel, *args)`, which has a callback between the pieces that it marks.
+
+    They are kernels unless one is unsuited, or `why_not` is given. The first argument is donated.
+    """
+
+    def as_kernel(piece: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any) -> Any:
+            jaxpr, shapes = jax.make_jaxpr(piece, return_shape=True)(*args)
+            flat, tree = core.jaxpr_as_fun(rewrite(jaxpr)), jax.tree.structure(shapes)
+            return _one_call(
+                lambda *args: (jax.tree.unflatten(tree, flat(*jax.tree.leaves(args))), args[1:])
+            )(*args)
+
+        return call
+
+    def as_it_is(piece: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args: (piece(*args), args[1:])
+
+    def lowering(marker: Marker, path: str, **options: Any) -> Lowering:
+        traced = jax.jit(partial(function, marker), donate_argnums=0, **options).trace(*args)
+        return Lowering(traced.jaxpr, traced.lower(), path)
+
+    try:
+        if why_not:
+            raise Unsuited(why_not)
+        kernels = lowering(as_kernel, "kernel", compiler_options=_COMPILER_OPTIONS)
+        _check(kernels.lowered, callbacks=1)
+    except Unsuited as reason:
+        return lowering(as_it_is, f"plain XLA: {reason}")
+    return kernels
+
+
+def _check(lowered: jax.stages.Lowered, callbacks: int = 0) -> None:
+    text, others = lowered.as_text(), operations(lowered) - OPERATIONS
+    if text.count("stablehlo.custom_call") == callbacks:
+        others -= {"custom_call"}
+    if others:
+        raise Unsuited(f"the kernel has no {', '.join(sorted(others))}")
+    if _EMPTY_ARRAY.search(text):
+        raise Unsuited("the kernel has no empty arrays")
 
 
 def operations(lowered: jax.stages.Lowered) -> set[str]:

@@ -82,7 +82,11 @@ def greedy_policy(
         if (mask is not None) != problem.masked:
             wanted = "an observation and its action mask" if problem.masked else "one observation"
             raise InputError(f"a policy for {problem.name} takes {wanted}")
-        obs = obs if mask is None else Masked(obs, problem.actions.read_mask(mask, problem.name))
+        obs = (
+            obs
+            if mask is None
+            else Masked(obs, jnp.asarray(problem.actions.read_mask(mask, problem.name)))
+        )
         number = jnp.argmax(forbid(bound.values(params, obs), obs))
         return problem.actions.decode(number.astype(jnp.int32))
 

@@ -25,6 +25,7 @@ from tdax.run.loop import Loop, Run
 from tdax.run.protocol import Recording
 
 ROOM = 128  # Rows in one call at most, so that no program depends on a study's length.
+_BLOCK_BYTES = 2**20
 # Kernels chosen by timing them could round differently after each compilation.
 _REPEATABLE: dict[str, Any] = {"xla_gpu_autotune_level": 0}
 type Device = Any  # JAX's is not a class that a type checker can see.
@@ -53,7 +54,7 @@ class Program:
     All but `advance` are compiled apart from it, so they cannot change how training rounds.
     """
 
-    _block_bytes, _block_runs = 2**20, 1024
+    _block_runs = 1024
 
     def __init__(self, agent: Agent, layout: Layout, recording: Recording) -> None:
         self._agent, self.layout, self._recording = agent, layout, recording
@@ -63,7 +64,7 @@ class Program:
         self._run = self._blank_run()
         self.state_bytes = bytes_of(self._run.state)
         self.run_bytes = bytes_of((self._run, self._numbers))
-        fitting = min(self._block_bytes // self.run_bytes, self._block_runs) // layout.lanes
+        fitting = min(_BLOCK_BYTES // self.run_bytes, self._block_runs) // layout.lanes
         self.width = layout.lanes * (1 if layout.batched or recording.timed else max(1, fitting))
         self._lowered: dict[tuple[str, Device], kernel.Lowering] = {}
         self._compiled: dict[tuple[str, Device], jax.stages.Compiled] = {}
@@ -153,14 +154,10 @@ class Program:
 
         return kernel.lower(in_turn, *args, dense=isinstance(self._agent, Predictor), plain=plain)
 
-    def columns(self, device: Device) -> tuple[list[str], list[str]]:
-        """The names in an episode's row, and in a record's."""
-        (_, episodes, records, _), _ = self.lowering("advance", device).lowered.out_info
-        return list(episodes), list(records)
-
     def sizes(self, device: Device) -> dict[str, int]:
         """The variables that have rows, and how many numbers each holds in one."""
-        episodes, records = self.columns(device)
+        (_, episodes, by_step, _), _ = self.lowering("advance", device).lowered.out_info
+        records = list(by_step)
         for name, _ in self._recording.metrics:
             if name in episodes or name + BY_STEP in records:
                 raise InputError(f"results already have a variable {name!r}; rename your metric")
@@ -179,11 +176,11 @@ class Program:
                 self._compiled[name, device] = self.lowering(name, device).lowered.compile(options)
             return self._compiled[name, device]
 
-    def digest(self, device: Device) -> fingerprint.Digest:
+    def digest(self, device: Device, own_calls: int = 0) -> fingerprint.Digest:
         """Changes whenever the code that its functions run does, a user's code included."""
         # A batched block is as wide as the study, and more seeds must not retrain the old ones.
         narrow = self
         if self.layout.batched and self.width > 1:
             narrow = type(self)(self._agent, self.layout._replace(lanes=1), self._recording)
         lowerings = [narrow.lowering(name, device) for name in self.functions]
-        return fingerprint.digest(lowerings, device.device_kind)
+        return fingerprint.digest(lowerings, device.device_kind, own_calls)

@@ -23,7 +23,7 @@ from tdax.study.folder import Folder
 from tdax.study.hosted_block import HostedBlock
 from tdax.study.jobs import Finished, Job
 from tdax.study.tensorboard import Board, watching
-from tdax.study.workers import Queue, blocks, worker_devices
+from tdax.study.workers import Queue, blocks, devices_for
 
 _STORE_SECONDS, _CHECKPOINT_SECONDS = 1.0, 30.0
 
@@ -50,7 +50,7 @@ class _Training:
     ) -> None:
         self._protocol, self._folder, self._board = protocol, folder, board
         self._checkpoints = folder.checkpoints if folder else None
-        self._devices = worker_devices(protocol.recording.timed)
+        self._devices = devices_for(seeds, protocol.recording.timed)
         by_program: dict[Program, dict[Job, np.ndarray]] = {}
         for job, wanted in seeds.items():
             if len(wanted):

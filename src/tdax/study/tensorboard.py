@@ -48,7 +48,7 @@ class _Writer:
         from tensorboardX import SummaryWriter
 
         # It starts from step 0, and so hides whatever an earlier try wrote.
-        self.file, self._every = SummaryWriter(str(folder), purge_step=0), every
+        self.file, self._every = SummaryWriter(str(folder), purge_step=0, flush_secs=1), every
         self._written: dict[str, int] = {}
 
     def add(self, rows: Columns) -> None:
@@ -61,7 +61,6 @@ class _Writer:
             for at in new[:: -1 - len(new) // _MOST_POINTS][::-1].tolist():
                 step = at * self._every if by_step else int(ends[at])
                 self.file.add_scalar(name, float(values[at]), step)
-        self.file.flush()
 
 
 @contextlib.contextmanager
@@ -76,16 +75,16 @@ def watching(
     }
     last = time.monotonic()
 
-    def write(after: float = _SECONDS) -> None:
+    def write(now: bool = False) -> None:
         nonlocal last
-        if writers and time.monotonic() - last >= after:
+        if writers and (now or time.monotonic() - last >= _SECONDS):
             for place, writer in writers.items():
                 writer.add({name: x[place] for name, x in rows().items() if x.ndim == 2})
             last = time.monotonic()
 
     try:
         yield write
-        write(after=0)
+        write(now=True)
     finally:
         for writer in writers.values():
             writer.file.close()

@@ -4,12 +4,13 @@ import itertools
 import math
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import jax
 import numpy as np
 import psutil
 
+from tdax.agents.linear import LinearAgent
 from tdax.run.layout import STRIDE
 from tdax.run.program import ROOM, Device, Program, numbers_of
 from tdax.run.protocol import Recording
@@ -36,13 +37,22 @@ def worker_devices(timed: bool = False) -> list[Device]:
     return list(itertools.islice(itertools.cycle(devices), max(workers, len(devices))))
 
 
+def devices_for(jobs: Collection[Job], timed: bool) -> list[Device]:
+    """The workers' devices. Threads that step Python environments spend time passing its lock."""
+    devices, hosted = worker_devices(timed), [job for job in jobs if job.agent.problem.hosted]
+    if not hosted or devices[0].platform != "cpu":
+        return devices
+    only_python = sum(isinstance(job.agent, LinearAgent) for job in hosted) == len(jobs)
+    return devices[: 1 if only_python else max(1, len(devices) // 2)]
+
+
 class Pace:
     """How many steps make a call of the right length, for a block of so many runs."""
 
     def __init__(self, program: Program) -> None:
         self._lanes, self._steps_a_call, self._most = program.layout.lanes, math.inf, _FIRST_STEPS
         # Lanes pay for whole strides and a shared end, so a shorter call would be no quicker.
-        self._least = ROOM * STRIDE if program.layout.batched else 1
+        self._least = ROOM * STRIDE if program.layout.batched and not program.problem.hosted else 1
 
     def steps(self, runs: int) -> int:
         fitting = self._steps_a_call / math.ceil(runs / self._lanes)
@@ -81,8 +91,6 @@ class Queue:
             count = max(count, int(_LEAST_SECONDS / self._run_seconds))
             if recording.diagnostics or recording.pauses_at_records:  # Many calls, so few blocks.
                 count = -(-len(self.seeds) // self._workers)
-            if self.program.problem.hosted:  # One block computes while Python steps the other.
-                count = -(-len(self.seeds) // min(self._workers, 2))
             self._taken += (count := min(-(-count // lanes) * lanes, self.program.width, left))
             return np.arange(self._taken - count, self._taken)
 
