@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 import pytest
-import xarray as xr
 from support import made_up
 
 import tdax
@@ -67,13 +66,8 @@ def test_curves_by_steps_hold_the_latest_finished_episode():
 
 
 def test_the_best_setting_is_scored_on_other_seeds():
-    runs = xr.concat(
-        [made_up([[[1], [1], [8], [8]]]), made_up([[[2], [2], [3], [3]]])],
-        "alpha",
-        coords="all",
-        data_vars="all",
-    )
-    table = tdax.best(runs.assign_coords(alpha=[0.1, 0.2]).transpose("agent", ...), Mean("steps"))
+    runs = made_up([[[[1], [1], [8], [8]], [[2], [2], [3], [3]]]])
+    table = tdax.best(runs.assign_coords(alpha=[0.1, 0.2]), Mean("steps"))
     assert (table.alpha[0], table["mean"][0]) == (0.1, 8)
 
 

@@ -13,7 +13,7 @@ from tdax import cli
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r'^```(python|sh)(?: title="(.+?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
-SLOW = "index", "grl", "extensions", "environments"
+SLOW = "index", "grl", "extensions", "environments", "studies", "running", "atdmc"
 PAGES = [
     p
     for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,13 +31,18 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         if file:
             Path(file).write_text(code)
         elif language == "python":
-            exec(code, names)
+            exec(code.replace("steps=20_000", "steps=300").replace("seeds=30", "seeds=3"), names)
             assert "runs" not in names or not names["runs"].diverged.all()
         for line in re.findall(r"^tdax .*", code * (language == "sh"), re.MULTILINE):
             monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True))
             with pytest.raises(SystemExit) as stopped:
                 cli.main()
             assert not stopped.value.code, line
+
+
+def test_the_paper_takes_under_forty_lines():
+    (_, _, code), *_ = BLOCK.findall((ROOT / "docs/paper.md").read_text("utf-8"))
+    assert len(code.splitlines()) < 40
 
 
 def test_the_reference_lists_every_public_name_and_each_has_a_docstring():

@@ -125,7 +125,7 @@ def test_a_trained_policy_is_saved_loaded_and_evaluated(tmp_path):
 @pytest.mark.parametrize(
     ("agent", "message"),
     [
-        (tdax.DQN(network=nn.Dense(5)), r"network must map \[n, 4\] to \[n, 2\]"),
+        (tdax.DQN(network=nn.Dense(5)), r"network must hold params, and map \[n, 4\] to \[n, 2\]"),
         (tdax.DQN(optimizer=optax.sgd(0.1), learning_rate=0.5), "already built"),
         (tdax.QLearner(target=tdax.Replay()), "target must be a tdax.QTarget"),
         (tdax.GRL(source="genrator"), "did you mean 'generator'"),

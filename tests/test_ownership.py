@@ -25,7 +25,7 @@ def test_report_leaves_a_users_files_alone(call, tmp_path, name, given):
     status, printed, _ = call(f"report {given}")
     assert (status, contents(paper)) == (0, before)
     assert printed.endswith(f"paper/{name}-report\n")
-    assert len(contents(paper / f"{name}-report")) == 4
+    assert len(contents(paper / f"{name}-report")) == 8
 
 
 @pytest.mark.parametrize("name", ["figure.png", "claims.csv", "summary.csv", "runs.nc"])

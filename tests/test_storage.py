@@ -64,6 +64,16 @@ def test_each_format_still_opens_whole_and_is_analysed(version):
     assert tdax.plot(runs).axes[0].get_xlabel().startswith("alpha")
 
 
+def test_a_stored_suite_with_a_metric_still_opens_and_is_analysed():
+    runs = tdax.load(path := Path(__file__).parent / "format-4/runs.nc")
+    xr.testing.assert_equal(runs, xr.load_dataset(path))
+    assert runs.first_weight.dims == ("agent", "env", "seed", "step")
+    assert tdax.summarise(runs)["mean"][0] == pytest.approx(float(runs.first_weight[0, 0].mean()))
+    assert tdax.normalise(runs)[0, 0, 0] == pytest.approx(runs.first_weight[0, 0, 0].mean() / -20)
+    assert tdax.verdicts(runs).verdict.tolist() == ["holds"]
+    assert [axes.get_title() for axes in tdax.plot(runs).axes][::2] == ["a", "b"]
+
+
 @pytest.mark.parametrize(("megabytes", "stored"), [(1, [1, 2, 3]), (12, [0, 0, 3])])
 def test_a_flood_of_results_is_stored_once_a_minute(tmp_path, monkeypatch, megabytes, stored):
     clock = SimpleNamespace(monotonic=lambda: 0)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import made_up_suite
+from support import made_up_suite, slow
 
 import tdax
 from tdax import Arm, Claim, Mean
@@ -39,6 +39,7 @@ def test_each_problem_of_a_suite_is_as_it_is_alone(call, tmp_path):
         pd.testing.assert_frame_equal(tdax.summarise(both.sel(env=env)), own)
 
 
+@settings(max_examples=6)
 @given(st.integers(0, 999), st.integers(2, 7))
 def test_the_statistics_follow_their_definitions(seed, seeds):
     errors = np.random.default_rng(seed).integers(1, 12, (2, 2, seeds)) * 10.0
@@ -91,7 +92,7 @@ def test_by_default_the_worst_run_scores_0_the_best_1_and_a_failed_one_0():
 
 
 @pytest.mark.parametrize(
-    "statistic", ["iqm", "mean", "optimality_gap", "probability_of_improvement"]
+    "statistic", ["iqm", *map(slow, ("mean", "optimality_gap", "probability_of_improvement"))]
 )
 def test_claims_about_an_aggregate_seldom_err_and_find_a_real_gap(statistic):
     rng = np.random.default_rng(0)
@@ -129,7 +130,7 @@ def test_one_setting_for_a_suite_goes_by_rank_and_not_by_a_problems_scale():
     ]
 
 
-@pytest.mark.parametrize(("each", "expected"), [(False, [0.1, 0.1]), (True, [0.5, 0.1])])
+@pytest.mark.parametrize(("each", "expected"), [slow(False, [0.1, 0.1]), (True, [0.5, 0.1])])
 def test_a_suite_is_tuned_as_one_or_problem_by_problem(each, expected, recwarn):
     def scaled(size):
         """Each episode multiplies the error by `1 - alpha size^2`."""

@@ -1,6 +1,7 @@
 """Lays out a figure: its panels, their limits, the title and the legend."""
 
 import math
+import warnings
 
 import matplotlib
 import xarray as xr
@@ -17,7 +18,8 @@ _MARGIN = 0.55  # The inches that ticks and labels take beside a panel.
 
 def draw(runs: xr.Dataset, kind: figures.Figure, score: Score, anchors: suites.Anchors) -> Figure:
     kind.check(runs)
-    with matplotlib.rc_context(style.SETTINGS):
+    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # `fonts.cover` says what to install.
         panels, note = _panels(runs, kind, score, anchors)
         figure, columns = _blank(len(panels), kind)
         figure.set_layout_engine(engine := fitting.Fitting())

@@ -76,7 +76,7 @@ class HostedProgram(Program):
             action = greedy_action(agent, run.state, obs, fold_in(key, time))
             return any_lane(news[STOPPED] == 0), time + 1, action
 
-        first = jnp.array(True), jnp.int32(0), jnp.int32(NO_ACTION)
+        first: tuple[jax.Array, ...] = jnp.array(True), jnp.int32(0), jnp.int32(NO_ACTION)
         return jax.lax.while_loop(lambda carry: carry[0], once, first)[2]
 
     def _for_the_block(self, one: Callable[..., PyTree], *args: PyTree) -> PyTree:

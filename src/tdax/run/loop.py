@@ -70,7 +70,7 @@ class Loop(NamedTuple):
         run = self._start_episode(self._reset(run))
         out = Outcome(run.obs, run.env, jnp.zeros(()), jnp.array(False), jnp.array(False))
         metrics = jax.eval_shape(
-            lambda: self._learn(run, self.blank_choice(run), out, self.keys(run))[1]
+            lambda run: self._learn(run, self.blank_choice(run), out, self.keys(run))[1], run
         )
         for name in metrics.keys() & jax.eval_shape(self._measure, run).keys():
             raise InputError(f"{type(agent).__name__} has two metrics called {name!r}; rename one")

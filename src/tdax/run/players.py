@@ -22,7 +22,8 @@ class Trainee:
     ) -> None:
         self.news, self.seat = blank_news.copy(), hosted.seat(self)
         self._next, self._first = np.split(self.news[HEAD:], 2)
-        self._problem, self._copy = problem, None
+        self._problem = problem
+        self._copy: Copy | None = None
         self.error: Exception | None = None
         self._attempt(self._begin, seed, pickled)
 
