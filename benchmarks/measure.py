@@ -57,10 +57,10 @@ class Peer:
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
-        self.first = self()["first"]
+        self.first = self("first")["first"]
 
-    def __call__(self):
-        print(file=self.process.stdin, flush=True)
+    def __call__(self, request=""):
+        print(request, file=self.process.stdin, flush=True)
         return json.loads(self.process.stdout.readline())
 
 

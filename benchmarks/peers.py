@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 
@@ -112,6 +112,24 @@ def numba_loop(env, seeds, episodes):
     return lambda: int(scalar_loops.LOOPS[env](seeds, episodes).sum())
 
 
+def numba_collision(tables):
+    """Collision's whole sweep, on a thread for each core. `tables` holds each seed's arrays."""
+    import scalar_loops
+
+    with np.load(tables) as stored:
+        X, M, y, cells, rules = (stored[name] for name in ("X", "M", "y", "cells", "rules"))
+    loops = {rule: scalar_loops.collision(rule) for rule in set(rules.tolist())}
+
+    def cell(rule, settings):
+        return [loops[rule](seed, X[seed], M[seed], y[seed], *settings) for seed in range(len(X))]
+
+    def sweep():
+        with ThreadPoolExecutor(os.process_cpu_count()) as pool:
+            return 20_000 * sum(map(len, pool.map(cell, rules.tolist(), cells)))
+
+    return sweep
+
+
 def timed(work):
     began = time.perf_counter()
     return work(), time.perf_counter() - began
@@ -119,7 +137,9 @@ def timed(work):
 
 if __name__ == "__main__":
     work = globals()[sys.argv[1]](**json.loads(sys.argv[2]))
-    _, first = timed(work)
-    for _ in sys.stdin:
-        steps, seconds = timed(work)
+    steps, first = timed(work)
+    seconds = first
+    for line in sys.stdin:
+        if line.strip() != "first":  # A long benchmark runs only once.
+            steps, seconds = timed(work)
         print(json.dumps({"steps": steps, "seconds": seconds, "first": first}), flush=True)

@@ -16,7 +16,12 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from measure import ACCELERATOR, CASES, SEEDS, heading
 
-for module in ("cases", "breadth", "accelerator"):  # Each registers its benchmarks, in this order.
+for module in (
+    "cases",
+    "breadth",
+    "collision",
+    "accelerator",
+):  # Each registers its benchmarks, in this order.
     importlib.import_module(module)
 
 # Those in docs/benchmarks.md.

@@ -200,6 +200,80 @@ WALK = (
     np.tri(11, 10) / np.sqrt(walk + 1), np.clip(walk + [-1, 1], 0, 10),
     walk + [-1, 1] == 10, [0.8, 1.2], walk[:, 0] < 10, 0, 10, 0.01, 0.001, 0.6,
 )  # fmt: skip
+
+
+def collision(rule):
+    """One learner's runs on Collision, with both errors before every step. Gives their means."""
+    gradient = rule in ("tdc", "tdrc", "gtd2-lambda", "proximal-gtd2", "htd")
+    cut = rule in ("vtrace", "tree-backup", "abtd")
+    gamma, d = f32(0.9), 6
+
+    @njit(fastmath=True, error_model="numpy", nogil=True)
+    def run(seed, X, M, y, alpha, eta, lam, fade):
+        random, (w, h, e, b, w1, h1) = generator(seed), np.zeros((6, d), f32)
+        s, rho_F, rmse, rmspbe = int(4 * uniform(random)), f32(0), f32(0), f32(0)
+        for _ in range(20_000):
+            first = second = f32(0)
+            for row in range(d):
+                one, other = -y[0, row], -y[1, row]
+                for i in range(d):
+                    one += M[0, row, i] * w[i]
+                    other += M[1, row, i] * w[i]
+                first, second = first + one * one, second + other * other
+            rmse, rmspbe = rmse + np.sqrt(first), rmspbe + np.sqrt(second)
+            if not first < 1e12:
+                return f32(np.nan), f32(np.nan)
+            turns = s >= 4 and uniform(random) < 0.5
+            after, r = 8 if turns else s + 1, f32(s == 7 and not turns)
+            rho = f32(0 if turns else 2 if s >= 4 else 1)
+            delta, xh, eh, bh, F = r, f32(0), f32(0), f32(0), fade * rho_F + f32(1)
+            emphasis, rho_F = lam + (f32(1) - lam) * F if rule == "etd" else f32(1), rho * F
+            for i in range(d):
+                delta += w[i] * (gamma * X[after, i] - X[s, i])
+                e[i] = (
+                    gamma * e[i] + X[s, i]
+                    if cut
+                    else rho * (gamma * lam * e[i] + emphasis * X[s, i])
+                )
+                if gradient:
+                    xh, eh = xh + X[s, i] * h[i], eh + e[i] * h[i]
+                if rule == "htd":
+                    b[i] = gamma * lam * b[i] + X[s, i]
+                    bh += b[i] * h[i]
+            pull = gamma * (f32(1) - lam)
+            if rule == "proximal-gtd2":
+                trial, xh1, eh1 = r, f32(0), f32(0)
+                for i in range(d):
+                    w1[i] = w[i] + alpha * (xh * X[s, i] - pull * eh * X[after, i])
+                    h1[i] = h[i] + eta * (delta * e[i] - xh * X[s, i])
+                    trial += w1[i] * (gamma * X[after, i] - X[s, i])
+                    xh1, eh1 = xh1 + X[s, i] * h1[i], eh1 + e[i] * h1[i]
+                delta, xh, eh = trial, xh1, eh1
+            carry = min(f32(1), rho) * (min(f32(1), 2 * lam) if rule == "abtd" else lam)
+            for i in range(d):
+                if cut:
+                    w[i] += alpha * rho * delta * e[i]
+                    e[i] *= carry
+                elif rule == "htd":
+                    difference = X[s, i] - gamma * X[after, i]
+                    w[i] += alpha * (delta * e[i] + (eh - bh) * difference)
+                    h[i] += eta * (delta * e[i] - bh * difference)
+                elif gradient:
+                    along = delta * e[i] if rule in ("tdc", "tdrc") else xh * X[s, i]
+                    w[i] += alpha * (along - pull * eh * X[after, i])
+                    h[i] += eta * (delta * e[i] - xh * X[s, i] - f32(rule == "tdrc") * h[i])
+                else:
+                    w[i] += alpha * delta * e[i]
+            s = after
+            if s == 8:
+                s, rho_F = int(4 * uniform(random)), f32(0)
+                for i in range(d):
+                    e[i] = b[i] = 0
+        return rmse / 20_000, rmspbe / 20_000
+
+    return run
+
+
 LOOPS = {
     "boyan-chain": prediction(standard, *BOYAN),
     "random-walk": prediction(standard, *WALK),

@@ -68,4 +68,15 @@ GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         "larger-acrobot": {"seeds": range(10_000, 10_020)},
         "larger-breakout": {"seeds": range(10_000, 10_010)},
     },
+    "collision": {f"collision-{name}": {} for name in ("td", "gradient", "emphatic")},
+    "field": {
+        f"field-{name}": {}
+        for name in ("walks", "collision", "four-rooms", "textbook", "baird", "random")
+        + ("gridworlds", "acrobot", "access-control")
+    },
+}
+GROUPS["published"] = {
+    **{f"tdrc-{name}": {} for name in ("walks", "walks-constant", "boyan", "baird")},
+    **GROUPS["collision"],
+    **{f"textbook-{name}": {} for name in ("walk", "cliff", "access-control", "baird")},
 }

@@ -65,6 +65,11 @@ def test_curves_by_steps_hold_the_latest_finished_episode():
     np.testing.assert_array_equal(found, [np.nan] * 29 + [-30] * 20 + [-20] * 50 + [-50])
 
 
+def test_a_slow_first_episode_counts_in_the_mean_return_over_steps():
+    runs = made_up([[[90, *[1] * 10]]], step_budget=100)
+    assert Mean("episode_return")(runs).item() == pytest.approx((90 * -90 - 10) / 100)
+
+
 def test_the_best_setting_is_scored_on_other_seeds():
     runs = made_up([[[[1], [1], [8], [8]], [[2], [2], [3], [3]]]])
     table = tdax.best(runs.assign_coords(alpha=[0.1, 0.2]), Mean("steps"))
@@ -128,4 +133,6 @@ def test_a_scoreboard_has_a_row_for_each_agent():
     runs = tdax.compare("boyan-chain", ["td", "gtd"], episodes=5, figure=tdax.Scoreboard())
     (axes,) = tdax.plot(runs).axes
     assert [label.get_text() for label in axes.get_yticklabels()] == ["td", "gtd"]
-    np.testing.assert_allclose(list(axes.lines[0].get_xdata()), tdax.summarise(runs)["mean"])
+    np.testing.assert_allclose(
+        axes.collections[1].get_offsets()[:, 0], tdax.summarise(runs)["mean"]
+    )

@@ -14,8 +14,8 @@ from support import Tabular, slow
 
 import tdax
 from tdax.agents.registry import METHODS, WRAPPERS, bind, parse_agent
+from tdax.core.lanes import masked
 from tdax.envs.chains import random_walk
-from tdax.run.lanes import masked
 from tdax.run.reference import plain_run
 
 STEPS, EVERY, MAX_STEPS, SEEDS = 150, 25, 13, 3

@@ -56,8 +56,9 @@ def test_a_running_study_can_be_reported_and_watched(call, tmp_path, monkeypatch
     assert (out / "so-far/figure.png").exists()
     assert not (out / "summary.csv").exists()
 
-    runs = tdax.compare("random-walk", {"../td": "td"}, out=out, **OPTIONS)
     row = pd.read_csv(out / "so-far/summary.csv").iloc[0]
+    runs = tdax.compare("random-walk", {"../td": "td"}, out=out, **OPTIONS)
+    assert not (out / "so-far").exists()
     assert (row.finished, row.under_way + row.waiting) == (1, 2)
     assert row.mean_of_finished == pytest.approx(tdax.Mean("rmse")(runs)[0, 0])
     early, whole = seen["runs"].rmse_by_step[0, 0], runs.rmse_by_step[0, 0]

@@ -1,5 +1,6 @@
 from .agents.control import Control as Control
 from .agents.control import ExpectedSarsa as ExpectedSarsa
+from .agents.control import NStepSarsa as NStepSarsa
 from .agents.control import QLearning as QLearning
 from .agents.control import Sarsa as Sarsa
 from .agents.control import TrueOnlineSarsa as TrueOnlineSarsa
@@ -16,6 +17,7 @@ from .agents.recipes import DQN as DQN
 from .agents.recipes import GRL as GRL
 from .agents.recipes import FastDQN as FastDQN
 from .agents.recipes import generated as generated
+from .agents.registry import auto as auto
 from .agents.replay import NStepReplay as NStepReplay
 from .agents.replay import Replay as Replay
 from .agents.replay import Source as Source
@@ -58,7 +60,6 @@ from .run.policies import greedy_policy as greedy_policy
 from .run.policies import train as train
 from .study.study import Study as Study
 from .study.study import compare as compare
-from .updates.auto import auto as auto
 from .updates.average import average as average
 from .updates.correction import MonteCarlo as MonteCarlo
 from .updates.correction import atdmc as atdmc
@@ -71,8 +72,10 @@ from .updates.gan_losses import rru_loss as rru_loss
 from .updates.learner import Learner as Learner
 from .updates.learner import Transition as Transition
 from .updates.learner import learn as learn
+from .updates.optimised import optimised as optimised
 from .updates.q_learning import Batch as Batch
 from .updates.q_learning import q_loss as q_loss
+from .updates.rules import ABTD as ABTD
 from .updates.rules import ETD as ETD
 from .updates.rules import GTD as GTD
 from .updates.rules import GTD2 as GTD2
@@ -81,7 +84,12 @@ from .updates.rules import LSTD as LSTD
 from .updates.rules import TD as TD
 from .updates.rules import TDC as TDC
 from .updates.rules import TDRC as TDRC
+from .updates.rules import GTD2Lambda as GTD2Lambda
+from .updates.rules import ProximalGTD2 as ProximalGTD2
+from .updates.rules import TreeBackup as TreeBackup
 from .updates.rules import TrueOnlineTD as TrueOnlineTD
+from .updates.rules import VTrace as VTrace
+from .updates.swift import SwiftTD as SwiftTD
 from .updates.vectors import Sparse as Sparse
 from .updates.vectors import add as add
 from .updates.vectors import dot as dot

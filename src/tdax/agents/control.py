@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tdax.agents.exploration import any_of, candidates, own_uniform
-from tdax.agents.features import default_features
+from tdax.agents.features import default_features, sample_of
 from tdax.agents.linear import LinearAgent, LinearState
 from tdax.core.agent import Metrics, Step
 from tdax.core.errors import InputError
@@ -19,10 +19,20 @@ from tdax.core.settings import Default, internal, static
 from tdax.core.spaces import bare, forbid
 from tdax.core.tables import lookup
 from tdax.envs.finite import FiniteMDP
+from tdax.updates.auto import Auto
 from tdax.updates.correction import Correction
 from tdax.updates.learner import Learner, State, Transition, Wrapper
-from tdax.updates.rules import TD, TrueOnlineTD
-from tdax.updates.vectors import Features, Sparse, dot, for_action, for_policy, overwrite
+from tdax.updates.rules import TD, Stepped, TrueOnlineTD
+from tdax.updates.vectors import (
+    Features,
+    Sparse,
+    add,
+    dense,
+    dot,
+    for_action,
+    for_policy,
+    overwrite,
+)
 
 
 class Control(Learner):
@@ -77,6 +87,43 @@ class QLearning(Sarsa):
         return best / best.sum()
 
 
+class NStepSarsa(Control, Stepped):
+    """Sarsa on returns of `n_step` rewards (Sutton and Barto, 2018, section 7.2)."""
+
+    n_step: int = static(4)
+    follows_a_direction = False  # An episode's end makes several updates in turn.
+
+    def init(self, x: Features) -> State:
+        xs = jax.tree.map(lambda a: jnp.stack([jnp.zeros_like(a)] * self.n_step), x)
+        return {
+            "w": jnp.zeros(x.size),
+            "xs": xs,
+            "rewards": jnp.zeros(self.n_step),
+            "held": jnp.int32(0),
+        }
+
+    def update(self, s: State, t: Transition) -> State:
+        xs, rewards = jax.tree.map(
+            lambda old, new: jnp.concatenate([old[1:], jnp.asarray(new)[None]]),
+            (s["xs"], s["rewards"]),
+            (t.x, t.reward),
+        )
+        s = s | {"xs": xs, "rewards": rewards, "held": jnp.minimum(s["held"] + 1, self.n_step)}
+        return self._learn(s, 0, t.next_x)
+
+    def end_episode(self, s: State, next_x: Features) -> State:
+        s = jax.lax.fori_loop(1, self.n_step, lambda place, s: self._learn(s, place, next_x), s)
+        return s | {"held": jnp.int32(0)}
+
+    def _learn(self, s: State, place: jax.Array | int, next_x: Features) -> State:
+        """Updates the step at that place among the latest, if it is of this episode."""
+        x, later = jax.tree.map(lambda xs: xs[place], s["xs"]), jnp.arange(self.n_step) - place
+        G = jnp.where(later >= 0, self.gamma ** jnp.maximum(later, 0), 0) @ s["rewards"]
+        G += self.gamma ** (self.n_step - place) * dot(s["w"], next_x)
+        held = self.n_step - place <= s["held"]
+        return s | {"w": add(s["w"], held * self.alpha * (G - dot(s["w"], x)), x)}
+
+
 def _learns_as_sarsa(learner: Learner) -> bool:
     """Whether its trace does nothing at `lam = 0`, as a subclass's might."""
     methods = "init", "update", "trace", "td_error", "end_episode"
@@ -98,11 +145,16 @@ class Controller(LinearAgent):
         # A trace costs O(d) a step, so lam = 0 gets a program of its own.
         lam = self.policy.settings().get("lam")
         one_step = isinstance(lam, Real) and lam == 0 and _learns_as_sarsa(self.policy)
+        one_step &= not any(
+            "lam" in getattr(layer, "chosen", ()) for layer in _layers(self.learner)
+        )
         # Static fields are compared with ==, which arrays do not answer.
         bounds = jax.tree.map(lambda bound: np.asarray(bound).tolist(), self.policy.bounds)
         learner = _replace_in(self.learner, Control, one_step=one_step, bounds=bounds)
         learner = _replace_in(learner, Correction, max_steps=problem.max_steps)
-        if isinstance(self.policy, QLearning) and _has_layer(learner, Correction):
+        if isinstance(self.policy, QLearning) and any(
+            isinstance(x, Correction) for x in _layers(learner)
+        ):
             raise InputError(
                 "Q-learning takes no correction, since an episode's returns are not those of its "
                 "greedy policy; use expected-sarsa"
@@ -118,10 +170,31 @@ class Controller(LinearAgent):
         return self.policy.draw if own else env.draw
 
     def for_seed(self, seed: int) -> Self:
+        agent = self
         if self.policy.draw:
             drawn = self.policy.draw(np.random.default_rng(seed))
-            return self.replace(drawn=jax.tree.map(lambda x: np.asarray(x, float), drawn))
-        return self.replace(drawn=self.problem.env.features_of(seed)) if self.draws_with else self
+            agent = self.replace(drawn=jax.tree.map(lambda x: np.asarray(x, float), drawn))
+        elif self.draws_with:
+            agent = self.replace(drawn=self.problem.env.features_of(seed))
+        if not any(isinstance(layer, Auto) for layer in _layers(self.learner)):
+            return agent
+        if (table := agent._some_features()) is None:
+            return agent
+        return agent.replace(
+            learner=self.learner.for_features(np.tile(table, self.problem.num_actions))
+        )
+
+    def _some_features(self) -> np.ndarray | None:
+        """Those of every state, or of points within the bounds, if either is known."""
+        if isinstance(env := self.problem.env, FiniteMDP) and not self.policy.features:
+            return self.drawn if self.draws_with else env.features
+        if (
+            not self.policy.features
+            or (points := sample_of(self.problem, self.policy.bounds)) is None
+        ):
+            return None
+        with jax.ensure_compile_time_eval():
+            return np.asarray(jax.vmap(lambda obs: dense(self.features(obs)))(points))
 
     def features(self, obs: Obs) -> Features:
         problem, policy = self.problem, self.policy
@@ -181,9 +254,8 @@ class Controller(LinearAgent):
         return state._replace(learner=state.learner | cut, x=t.next_x), {"value": abs(raw).max()}
 
 
-def _has_layer(learner: Learner, kind: type) -> bool:
-    inside = isinstance(learner, Wrapper) and _has_layer(learner.learner, kind)
-    return inside or isinstance(learner, kind)
+def _layers(learner: Learner) -> list[Learner]:
+    return [learner, *(_layers(learner.learner) if isinstance(learner, Wrapper) else ())]
 
 
 def _replace_in(learner: Learner, kind: type, **fields: Any) -> Learner:

@@ -41,6 +41,24 @@ def default_features(problem: Problem, obs: Obs, tilings: int, tiles: int, bound
     return x
 
 
+def sample_of(problem: Problem, bounds: Any, count: int = 256) -> Obs:
+    """Observations from all over the space, or within `bounds`. None if it has no bounds."""
+    ends = [[part[end] for part in problem.parts] for end in (0, 1)]
+    if bounds is not None:
+        ends = [_by_part(problem, end) for end in bounds]
+    rng, blank = np.random.default_rng(0), bare(jax.eval_shape(problem.blank_obs))
+    points = []
+    for part, like, low, high in zip(problem.parts, jax.tree.leaves(blank), *ends, strict=True):
+        if not np.all(np.asarray(high, float) - low < 1e30):
+            return None
+        shape = count, *like.shape
+        drawn = (
+            rng.integers(low, high + 1, shape) if part.discrete else rng.uniform(low, high, shape)
+        )
+        points.append(drawn.astype(like.dtype))
+    return jax.tree.unflatten(jax.tree.structure(blank), points)
+
+
 def _bounds(problem: Problem, given: Any) -> tuple[np.ndarray, np.ndarray]:
     """Those of the continuous parts, flat and in their order."""
     if given is None:

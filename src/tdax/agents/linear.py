@@ -25,7 +25,7 @@ class LinearAgent(Agent[LinearState]):
 
     learner: Learner = internal(traced=True)
     drawn: PyTree = internal(traced=True)  # This seed's features, or what they are made from.
-    reads_masks = True
+    reads_masks = draws_once = True
 
     def first_state(self, learner: State, x: Features) -> LinearState:
         terminated = jnp.array(False) if self.problem.continuing else None

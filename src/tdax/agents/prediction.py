@@ -59,36 +59,39 @@ class Predictor(LinearAgent):
     def for_seed(self, seed: int) -> Self:
         gamma, differential = float(self.learner.core.gamma), isinstance(self.learner, Average)
         table, errors = _tables(self.problem, gamma, differential, seed)
-        self.learner.core.check_features(table[self.mdp.live])
-        errors = {name: (_pad(M, self.padding), y) for name, (M, y) in errors.items()}
+        learner = self.learner.for_features(pad(table[self.mdp.live], self.padding))
+        errors = {name: (pad(M, self.padding), y) for name, (M, y) in errors.items()}
         return self.replace(
-            errors=errors, drawn=_pad(table, self.padding) if self.draws_with else None
+            learner=learner,
+            errors=errors,
+            drawn=pad(table, self.padding) if self.draws_with else None,
         )
 
     def features(self, obs: jax.Array) -> jax.Array:
-        return lookup(self.drawn if self.draws_with else _pad(self.mdp.features, self.padding), obs)
+        return lookup(self.drawn if self.draws_with else pad(self.mdp.features, self.padding), obs)
 
     def init(self, key: jax.Array) -> LinearState:
-        w = jnp.asarray(_pad(self.mdp.initial_weights, self.padding), float)
+        w = jnp.asarray(pad(self.mdp.initial_weights, self.padding), float)
         first = self.learner.init(x := jnp.zeros_like(w))
         return self.first_state(first | {"w": first["w"] + w}, x)
 
     def start_episode(self, state: LinearState, obs: jax.Array, key: jax.Array) -> LinearState:
-        return state._replace(x=self.features(obs), action=self._behave(obs, key))
+        return state._replace(x=self.features(obs), action=self.behave(obs, key))
 
-    def _behave(self, obs: jax.Array, key: jax.Array) -> jax.Array:
+    def behave(self, obs: jax.Array, key: jax.Array) -> jax.Array:
         return choose(self.mdp.behaviour, obs, own_uniform(key))
 
     def update(self, state: LinearState, step: Step, key: jax.Array) -> tuple[LinearState, Metrics]:
-        rho = lookup(self.mdp.rho.ravel(), step.obs * self.mdp.num_actions + step.action)
-        x, *rest = self.transition(state, step, self.features(step.next_obs), rho)
-        t = Transition(x, *map(computed_once, rest))
-        return self.learn(state, t, step, self._behave(step.next_obs, key)), {}
+        pair = step.obs * self.mdp.num_actions + step.action
+        rho, pi = lookup(self.mdp.rho.ravel(), pair), lookup(self.mdp.target.ravel(), pair)
+        x, *rest = self.transition(state, step, self.features(step.next_obs), rho)[:4]
+        t = Transition(x, *map(computed_once, rest))._replace(pi=pi)
+        return self.learn(state, t, step, self.behave(step.next_obs, key)), {}
 
     def measure(self, state: LinearState) -> Metrics:
         # Squares would leave float32's range with extreme rewards. A power of two rounds nothing.
-        w, unit = state.learner["w"], 2.0 ** np.round(np.log2(self.problem.reward_scale or 1))
-        return {n: unit * jnp.linalg.norm((M @ w - y) / unit) for n, (M, y) in self.errors.items()}
+        unit = 2.0 ** np.round(np.log2(self.problem.reward_scale or 1))
+        return norms(self.errors, state.learner["w"], unit)
 
     def diagnose(self, state: LinearState, key: jax.Array) -> Metrics:
         """One draw of the TD target at the start state, and any reward rate."""
@@ -101,7 +104,11 @@ class Predictor(LinearAgent):
         return {"td_target": step.reward + self.learner.core.gamma * later} | rate
 
     def weights(self, state: LinearState) -> jax.Array:
-        return state.learner["w"][: self.mdp.features.shape[1]]
+        return state.learner["w"][..., : self.mdp.features.shape[1]]
+
+
+def norms(errors: dict[str, tuple[jax.Array, jax.Array]], w: jax.Array, unit: float) -> Metrics:
+    return {name: unit * jnp.linalg.norm((M @ w - y) / unit) for name, (M, y) in errors.items()}
 
 
 def _ignores_zeros(learner: Learner) -> bool:
@@ -110,7 +117,7 @@ def _ignores_zeros(learner: Learner) -> bool:
     return learner.core.own_class and not isinstance(learner.core, LSTD) and scalars
 
 
-def _pad(table: Table, count: int) -> Table:
+def pad(table: Table, count: int) -> Table:
     return np.concatenate([table, np.zeros((*table.shape[:-1], count))], -1)
 
 
@@ -121,11 +128,11 @@ def _tables(problem: Problem, gamma: float, differential: bool, seed: int) -> tu
         table = problem.env.features_of(seed)
         if len(kept) * table.nbytes > _KEPT_BYTES:
             kept.clear()
-        kept[key] = table, _error_terms(problem.env, table, gamma, differential)
+        kept[key] = table, error_terms(problem.env, table, gamma, differential)
     return kept[key]
 
 
-def _error_terms(mdp: FiniteMDP, X: Table, gamma: float, differential: bool) -> Errors:
+def error_terms(mdp: FiniteMDP, X: Table, gamma: float, differential: bool) -> Errors:
     moves, reward = mdp.chain(mdp.target)
     shares = mdp.live / mdp.live.sum() if mdp.weighting is None else mdp.weighting
     if differential:
@@ -142,8 +149,8 @@ def _error_terms(mdp: FiniteMDP, X: Table, gamma: float, differential: bool) -> 
     spread, axes = np.linalg.eigh(weighted @ X)
     used = spread > 1e-12 * spread.max()
     whiten = (axes[:, used] / np.sqrt(spread[used])).T @ weighted
-    if mdp.draw:  # Every seed needs the same shapes, whatever its features' rank.
-        whiten = np.pad(whiten, ((0, (~used).sum()), (0, 0)))
+    # Every seed and question needs the same shapes, whatever the rank of its features.
+    whiten = np.pad(whiten, ((0, (~used).sum()), (0, 0)))
     # A QR factor gives the same norms in no more rows than columns, however many states there are.
     short = np.linalg.qr(np.sqrt(shares)[:, None] * np.column_stack([estimate, truth]), "r")
     return {

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
+
+import optax
 
 from tdax.agents.control import (
     Control,
     Controller,
     ExpectedSarsa,
+    NStepSarsa,
     QLearning,
     Sarsa,
     TrueOnlineSarsa,
@@ -15,6 +19,7 @@ from tdax.agents.control import (
 from tdax.agents.generated import GeneratedReplay
 from tdax.agents.prediction import Predictor
 from tdax.agents.q_learner import QLearner
+from tdax.agents.questions import ManyPredictor
 from tdax.agents.recipes import DQN, GRL, FastDQN, generated
 from tdax.core.agent import Agent
 from tdax.core.errors import InputError, unknown
@@ -22,26 +27,48 @@ from tdax.core.problem import Problem
 from tdax.core.settings import Default
 from tdax.envs.finite import FiniteMDP
 from tdax.updates import rules
-from tdax.updates.auto import auto
-from tdax.updates.average import average
+from tdax.updates.auto_control import AutoControl
+from tdax.updates.auto_prediction import AutoPrediction
+from tdax.updates.average import Average, average
 from tdax.updates.correction import MonteCarlo, atdmc, eq24
 from tdax.updates.learner import Learner, Wrapper
+from tdax.updates.optimised import optimised
+from tdax.updates.swift import SwiftTD
 
 Method = Learner | Agent
+
+
+def auto(learner: Learner, **settings: Any) -> Learner:
+    """`learner` with nothing to tune. It keeps any `alpha` or `lam` that you give it.
+
+    `settings` are `gain`, which rarely needs changing, and any of the learner's own.
+    """
+    if isinstance(learner, Average):
+        raise InputError("average must wrap the correction, as in td+auto+average")
+    controls = isinstance(learner, Learner) and learner.core.learns_action_values
+    return (AutoControl if controls else AutoPrediction).around(learner, **settings)
+
 
 METHODS: dict[str, type[Method]] = {
     "td": rules.TD,
     "gtd": rules.GTD,
     "gtd2": rules.GTD2,
+    "gtd2-lambda": rules.GTD2Lambda,
+    "proximal-gtd2": rules.ProximalGTD2,
     "tdc": rules.TDC,
     "tdrc": rules.TDRC,
     "htd": rules.HTD,
     "etd": rules.ETD,
+    "vtrace": rules.VTrace,
+    "tree-backup": rules.TreeBackup,
+    "abtd": rules.ABTD,
+    "swift-td": SwiftTD,
     "true-online-td": rules.TrueOnlineTD,
     "lstd": rules.LSTD,
     "mc": MonteCarlo,
     "sarsa": Sarsa,
     "true-online-sarsa": TrueOnlineSarsa,
+    "n-step-sarsa": NStepSarsa,
     "expected-sarsa": ExpectedSarsa,
     "q-learning": QLearning,
     "dqn": DQN,
@@ -54,6 +81,10 @@ WRAPPERS: dict[str, Callable[..., Method]] = {
     "auto": auto,
     "average": average,
     "generated": generated,
+    **{
+        name: partial(optimised, optimizer=getattr(optax, name))
+        for name in ("adagrad", "adam", "rmsprop")
+    },
 }
 
 
@@ -122,9 +153,10 @@ def bind(method: Method, problem: Problem) -> Agent:
         defaults.pop("eta", None)  # It follows the user's alpha.
     learner = method.with_defaults(defaults)
     if isinstance(problem.env, FiniteMDP):
-        learner = learner.with_defaults({"gamma": problem.env.gamma})
+        learner = learner.with_defaults({"gamma": problem.env.gamma, "reach": problem.env.reach})
     if not isinstance(learner.core, Control):
-        return Predictor(learner=learner.untied()).bind(problem)
+        kind = ManyPredictor if getattr(problem.env, "questions", ()) else Predictor
+        return kind(learner=learner.untied()).bind(problem)
     learner = learner.with_defaults({"tilings": 8, "tiles": 4, "gamma": 0.99})
     learner = learner.with_defaults({"alpha": 0.2 / learner.settings()["tilings"]})
     return Controller(learner=learner.untied()).bind(problem)
@@ -134,7 +166,7 @@ def family_and_variant(method: Method) -> tuple[str, str]:
     """The name of the method inside all wrappers, and those of the wrappers, joined by `+`."""
     wrappers: list[str] = []
     while isinstance(method, Wrapper):
-        wrappers.insert(0, type(method).__name__.lower())
+        wrappers.insert(0, method.name)
         method = method.learner
     if isinstance(method, QLearner) and not isinstance(method, GRL):
         wrappers = ["generated"] * isinstance(method.replay, GeneratedReplay)

@@ -75,7 +75,7 @@ class Claim(Spec, frozen=True):
             None,
             *(known := [*aggregates.STATISTICS, aggregates.IMPROVEMENT]),
         ):
-            raise unknown("aggregate", self.aggregate, known)
+            raise InputError(f"aggregate must be one of {', '.join(known)}, not {self.aggregate!r}")
         if self.aggregate == aggregates.IMPROVEMENT and (len(self.arms()) < 2 or self.factor != 1):
             raise InputError(f"claim {self.text!r} needs an agent on each side, and no factor")
 

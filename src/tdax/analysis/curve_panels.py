@@ -16,6 +16,7 @@ from tdax.analysis.statistics import Limits, estimate
 from tdax.analysis.style import Entries, Panel, capital, plain, show
 
 _MOST_POINTS, _MOST_RUNS = 2000, 30
+_MOST_MARKED = 8  # With more lines, counts of failed runs would cover them.
 
 
 def _mean_line(
@@ -112,7 +113,17 @@ def _draw_curves(
 
 
 def sensitivity(runs: xr.Dataset, kind: figures.Sensitivity, score: Score) -> list[Panel]:
-    return [Panel("", partial(_draw_sensitivity, runs, kind, score))]
+    if kind.best:
+        means = score(runs).mean("seed") * (1 if score.higher_is_better(runs) else -1)
+        chosen: Any = means.fillna(-np.inf).argmax(kind.best)
+        runs = runs.isel(chosen).drop_vars(kind.best)
+    groups = _groups(runs, kind.panels)
+    if kind.panels == "agent":
+        groups = [(label, {"agent": [label]}) for label in runs.agent.values.tolist()]
+    return [
+        Panel(title, partial(_draw_sensitivity, runs.sel(at), kind, score), "score")
+        for title, at in groups
+    ]
 
 
 def _draw_sensitivity(
@@ -124,14 +135,22 @@ def _draw_sensitivity(
     x = values * kind.scale if numeric else np.arange(len(values))
     axes.set_yscale("log" if kind.log and (scores > 0).any() else "linear")
     entries, crosses = {}, Counter[float]()
-    lines = style.lines(runs.fingerprint.isel({kind.setting: -1}, drop=True))
+    lines = list(style.lines(runs.fingerprint.isel({kind.setting: -1}, drop=True)))
     for number, line in enumerate(lines):
         table = scores.sel(line.at).transpose("seed", kind.setting).values
         entries[line.label] = _mean_line(
-            axes, x, table, limits, line, kind.single_runs, marker="osD^vP*"[number % 7], ms=4
+            axes,
+            x,
+            table,
+            limits,
+            line,
+            kind.single_runs,
+            marker="osD^vP*"[number % 7],
+            ms=4 if len(lines) <= _MOST_MARKED else 0,
         )
         lost = outcomes.failed(runs).sel(line.at).sum("seed").values
-        for place, count in zip(x[lost > 0], lost[lost > 0], strict=True):
+        marked = (lost > 0) & (len(lines) <= _MOST_MARKED)
+        for place, count in zip(x[marked], lost[marked], strict=True):
             crosses[place] += 1
             axes.annotate(
                 f"×{count}", (place, 1), (0, -9 * crosses[place]), ("data", "axes fraction"),

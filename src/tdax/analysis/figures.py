@@ -86,7 +86,12 @@ class Curves(Look, frozen=True):
 class Sensitivity(Look, frozen=True):
     """The score against one swept setting, whose values are shown times `scale`.
 
-    The other fields are as in `Curves`. By default a wide range of values gets a logarithmic axis.
+    `log`, `log_x` and `single_runs` are as in `Curves`. By default
+    a wide range of values gets a logarithmic axis.
+
+    Attributes:
+        panels: `"agent"` or another swept setting, whose values get a panel each.
+        best: Other swept settings, of which each point takes the best. That flatters it a little.
     """
 
     setting: str
@@ -94,9 +99,11 @@ class Sensitivity(Look, frozen=True):
     log: bool = False
     log_x: bool | None = None
     single_runs: bool = False
+    panels: str | None = None
+    best: tuple[str, ...] = ()
 
     def swept(self) -> set[str]:
-        return {self.setting}
+        return {self.setting, *self.best, *filter(None, [self.panels])}
 
 
 class HeatMap(Look, frozen=True):

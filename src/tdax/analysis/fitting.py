@@ -16,7 +16,7 @@ from matplotlib.text import Text
 
 NARROW = 5.0  # Inches, under which text is smaller.
 _SMALL, _LEGEND_COLUMNS, _PASSES = 7.0, 4, 6
-_GAP = 2 / 72  # Inches between two texts.
+_GAP = 3.5 / 72  # Inches between two texts.
 
 
 class PaperFigure(Figure):

@@ -63,6 +63,8 @@ class Analysis(msgspec.Struct, frozen=True):
                 each.check_records(runs.attrs["step_budget"] or 10**9, outline.every)
             else:
                 each.check(outline.length)
+                if isinstance(each, Mean) and runs.attrs["whole_runs"]:
+                    each.check_whole_runs(runs.attrs["step_budget"], outline.every)
             for own in suites.by_problem(runs).values():
                 each.higher_is_better(own)
         if self.anchors and not suites.is_suite(runs):

@@ -16,11 +16,18 @@ from tdax.analysis.statistics import estimate
 from tdax.analysis.style import Entries, Panel, capital, plain
 
 
-def _draw_rows(labels: list[str], name: str, numbers: Any, line: float, axes: Axes) -> Entries:
+def _draw_rows(
+    labels: list[str],
+    name: str,
+    numbers: Any,
+    line: float,
+    axes: Axes,
+    colours: Any = style.COLOURS[0],
+) -> Entries:
     """`numbers` are the estimates and the ends of their intervals."""
     rows, (middle, low, high) = np.arange(len(labels)), numbers
-    axes.hlines(rows, low, high, color=style.COLOURS[0])
-    axes.plot(middle, rows, "o", color=style.COLOURS[0], ms=4.5)
+    axes.hlines(rows, low, high, colors=colours)
+    axes.scatter(middle, rows, 20, color=colours, zorder=3)
     axes.axvline(line, color="0.6", linewidth=0.8, zorder=0)
     style.name_ticks(axes.yaxis, rows, labels)
     axes.set(xlabel=plain(name), ylim=(len(labels) - 0.5, -0.5))
@@ -54,7 +61,19 @@ def aggregates(runs: xr.Dataset, scores: xr.DataArray) -> list[Panel]:
         numbers = np.array(rows).T
         line = 0.5 if statistic == statistics.IMPROVEMENT else numbers[0, 0]
         labels = [each.label for each in lines]
-        panels.append(Panel("", partial(_draw_rows, labels, names[str(statistic)], numbers, line)))
+        panels.append(
+            Panel(
+                "",
+                partial(
+                    _draw_rows,
+                    labels,
+                    names[str(statistic)],
+                    numbers,
+                    line,
+                    colours=[each.colour for each in lines],
+                ),
+            )
+        )
     return panels
 
 

@@ -95,6 +95,13 @@ class Mean(_Score, frozen=True):
             start, end = self._edges(steps := runs.attrs["step_budget"] or int(runs.step[-1]))
             self.check_records(steps, int(runs.step[1]) if runs.sizes["step"] > 1 else steps + 1)
             return values.where(((values.step > start) | (start == 0)) & (values.step <= end))
+        if (
+            values.dims[-1] == "step"
+        ):  # The steps before the first episode's end are that episode's.
+            known = values.notnull()
+            values = values.where(
+                known.cumsum("step") > 0, values.isel(step=known.argmax("step"), drop=True)
+            )
         self.check(values.shape[-1])
         return values[..., self.first - 1 : self.last]
 
@@ -109,6 +116,14 @@ class Mean(_Score, frozen=True):
             raise InputError(
                 f"no record lies from {self.first - 1}% to {self.last or 100}% of the steps; "
                 "widen the score, or make every smaller"
+            )
+
+    def check_whole_runs(self, steps: int, every: int) -> None:
+        """Refuses a part of a run that has only one row, unless its ends are records by step."""
+        if any(edge % every and edge != steps for edge in self._edges(steps)):
+            raise InputError(
+                "with whole_runs, a part of an area must start and end on records by step; "
+                "give every, or score the whole"
             )
 
     def check(self, length: int) -> None:
@@ -137,6 +152,9 @@ class Mean(_Score, frozen=True):
 
     def _means(self, runs: xr.Dataset) -> xr.DataArray:
         budget, means = runs.attrs["step_budget"], outcomes.step_means(runs, self.variable)
+        if runs.attrs.get("whole_runs") and "step" not in runs[self.variable].dims:
+            by_step = "step" in runs.dims and means and self.power == 1
+            self.check_whole_runs(budget, int(runs.step[1]) if by_step else budget)
         if budget and means:
             if self.power != 1:
                 runs = runs.drop_vars(means + BY_STEP, errors="ignore")

@@ -22,7 +22,10 @@ _LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
+    '"': r'\texttt{"}',
 }
+_SYMBOLS = "≤leq ≥geq ≠neq ≈approx ∞infty ϵepsilon ϕphi ℓell ∇nabla ∂partial ∈in √surd ∑sum"
+_LATEX |= {each[0]: f"$\\{each[1:]}$" for each in _SYMBOLS.split()} | {"−": "$-$"}
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"  # pdfLaTeX has these only as mathematics.
 for _letter in _GREEK:
     _name = unicodedata.name(_letter).split()[-1].lower().replace("lamda", "lambda")
@@ -107,6 +110,10 @@ def typeset(table: pd.DataFrame, form: Literal["latex", "markdown"]) -> str:
     """
     if form not in ("latex", "markdown"):
         raise unknown("form", form, ("latex", "markdown"))
+    if not pd.api.types.is_integer_dtype(table.index) or table.index.name:  # It holds labels.
+        table = table.reset_index(
+            names=[name or " " * place for place, name in enumerate(table.index.names)]
+        )
     table, escape = readable(table), _latex if form == "latex" else _markdown
     head, *rows = (
         [escape(" ".join(str(text).split())) for text in row]

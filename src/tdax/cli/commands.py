@@ -111,6 +111,7 @@ def compare(
     ] = None,
     score: Annotated[str | None, _option("Score by the mean of this.", "VARIABLE[:FIRST]")] = None,
     out: Annotated[Path | None, _option("By default results/ENV-AGENTS.", "DIR")] = None,
+    whole_runs: Annotated[bool, _option("One row for a whole run.", None, "--whole-runs")] = False,
     diagnostics: Annotated[bool, _option("Record diagnostics.", None, "--diagnostics")] = False,
     timed: Annotated[bool, _option("Run one at a time; record seconds.", None, "--timed")] = False,
     keep_weights: Annotated[
@@ -133,6 +134,7 @@ def compare(
         env, agents, episodes=episodes, steps=steps, every=every, evaluate=evaluate,
         max_steps=max_steps, settings=options.grid("--set", settings),
         tune=options.grid("--tune", tune), score=options.score(score),
+        whole_runs=whole_runs,
         diagnostics=diagnostics, timed=timed, keep_weights=keep_weights, **chosen,
     )  # fmt: skip
     name = re.sub(r"[^\w.+=]+", "-", "-".join([env, *agents]))[:100]

@@ -43,5 +43,5 @@ def _report_progress(folder: Path, look: dict[str, Any]) -> None:
     if (runs := so_far.load(folder)) is None:
         print(f"{folder} has not finished, and has stored no run or checkpoint yet")
         return
-    table = write_progress(runs, place := folder / "so-far", **look)
+    table = write_progress(runs, place := folder / so_far.REPORT, **look)
     terminal.show_progress(table, runs.attrs["title"], place)

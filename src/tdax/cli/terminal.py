@@ -22,7 +22,6 @@ from tdax.analysis.typeset import readable
 from tdax.cli.study_files import built_in
 from tdax.core.names import ENV_SETTING
 from tdax.envs import catalog
-from tdax.updates.learner import Learner
 
 _MOST_ROWS = 40
 
@@ -74,7 +73,7 @@ def show_catalog() -> None:
     _print_table({"Studies": studies, "": studies.values()})
     settings = {name: kind().settings() for name, kind in METHODS.items()}
     for name, wrap in WRAPPERS.items():
-        inner = METHODS["dqn"]() if name == "generated" else Learner()
+        inner = METHODS["dqn" if name == "generated" else "td"]()
         own = wrap(inner).settings().items()
         settings[f"NAME+{name}"] = {n: v for n, v in own if n not in inner.settings()}
     defaults = [

@@ -47,6 +47,8 @@ class Agent[State](ForProblem):
     """
 
     reads_masks: ClassVar[bool] = False
+    # Whether one key for each observation is enough. A second would slow a linear agent by half.
+    draws_once: ClassVar[bool] = False
 
     @property
     def draws_with(self) -> object:

@@ -80,6 +80,13 @@ def write(path: Path, content: bytes | memoryview) -> None:
         older.unlink(missing_ok=True)
 
 
+def forget(folder: Path) -> None:
+    """Removes a folder's marks, and the folder too if that empties it."""
+    shutil.rmtree(folder / _MARKS, ignore_errors=True)
+    if not any(folder.iterdir()):
+        folder.rmdir()
+
+
 def remove(path: Path) -> None:
     if not is_foreign(path):
         path.unlink(missing_ok=True)

@@ -19,7 +19,7 @@ from flax import struct
 from tdax.core.errors import InputError, check_count, unknown
 
 SCHEDULED = ("alpha", "eta", "beta", "epsilon", "learning_rate")
-FRACTIONS = ("gamma", "lam", "epsilon", "advantage", "early_epsilon")
+FRACTIONS = ("gamma", "lam", "epsilon", "advantage", "early_epsilon", "fade")
 _TIE = re.compile(r"\s*(?:((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\*)\s*([^\W\d]\w*)\s*")
 
 
@@ -121,15 +121,17 @@ class Settings(struct.PyTreeNode):
             raise unknown(f"{type(self).__name__} setting", name, self.settings())
         return self._with(values)
 
-    def _with(self, values: Mapping[str, Any]) -> Self:
+    def _with(self, values: Mapping[str, Any], defaults: bool = False) -> Self:
         wrapped, own = self._parts()
         changes = {name: values[name] for name in own if name in values}
-        return self.replace(**changes, **{n: inner._with(values) for n, inner in wrapped.items()})
+        return self.replace(
+            **changes, **{n: inner._with(values, defaults) for n, inner in wrapped.items()}
+        )
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
         """A copy in which unset settings take their value from `defaults`."""
         unset = [n for n, v in self.settings().items() if v is None or isinstance(v, Default)]
-        return self._with({name: defaults[name] for name in unset if name in defaults})
+        return self._with({name: defaults[name] for name in unset if name in defaults}, True)
 
     def untied(self) -> Self:
         """A copy in which each tied setting has its value."""
@@ -177,7 +179,8 @@ def _check(field: dataclasses.Field[Any], value: Any) -> None:
             raise InputError(f"{name} takes a Python object, not {value!r}; set it from Python")
         check_count(name, value, field.metadata["low"])
     elif isinstance(value, str | bool) or not math.isfinite(value):
-        raise InputError(f"{name} must be a finite number, not {value!r}")
+        tie = ", or a multiple of another setting such as 0.5*alpha" * isinstance(value, str)
+        raise InputError(f"{name} must be a finite number{tie}, not {value!r}")
     elif name in FRACTIONS and not 0 <= value <= 1:
         raise InputError(f"{name} must lie in [0, 1], not {value}")
     elif value < (low := field.metadata.get("low", 0 if name in SCHEDULED else -math.inf)):

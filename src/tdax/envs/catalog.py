@@ -18,16 +18,30 @@ from gymnax.wrappers.purerl import GymnaxWrapper
 
 from tdax.core.errors import InputError, check_count, describe, unknown
 from tdax.core.problem import Problem
-from tdax.envs import chains
+from tdax.envs import chains, off_policy, textbook
 from tdax.envs.finite import FiniteMDP
 from tdax.envs.hosted import HostedProblem, make_gymnasium
 
-_FINITE = {
+_FINITE: dict[str, tuple[Callable[..., FiniteMDP], dict[str, float]]] = {
     "boyan-chain": (chains.boyan_chain, {"alpha": 0.5, "eta": 0.25, "beta": 0.1}),
     "random-walk": (chains.random_walk, {"alpha": 0.01, "eta": 0.005, "beta": 1e-3, "lam": 0.6}),
     "continuing-chain": (chains.continuing_chain, {"alpha": 0.01, "beta": 0.01}),
     "continuing-chain-cut": (lambda: chains.continuing_chain(True), {"alpha": 0.01, "beta": 0.01}),
     "baird": (chains.baird, {"alpha": 0.005, "eta": 0.05}),
+    **{
+        f"walk-{features}": (
+            functools.partial(off_policy.tdrc_walk, features),
+            {"alpha": 0.125, "eta": 0.125},
+        )
+        for features in ("tabular", "inverted", "dependent")
+    },
+    "collision": (off_policy.collision, {"alpha": 2**-7, "eta": 2**-7}),
+    "four-rooms": (off_policy.four_rooms, {"alpha": 2**-7, "eta": 2**-7}),
+    "walk-19": (textbook.walk_19, {"alpha": 0.1, "eta": 0.1}),
+    "walk-1000": (textbook.walk_1000, {"alpha": 0.01}),
+    "cliff-walking": (textbook.cliff_walking, {"alpha": 0.5}),
+    "windy-gridworld": (textbook.windy_gridworld, {"alpha": 0.5}),
+    "access-control": (textbook.access_control, {"alpha": 0.01}),
 }
 
 # Name: the gymnax id, the time limit and the reward for failing.
@@ -169,6 +183,8 @@ def _with_params(
         return problem
     fields = vars(problem.params)
     for name, value in values.items():
+        if name not in fields and problem.hosted and not problem.source:  # type: ignore[attr-defined]
+            raise InputError(f"env.{name} cannot reach an instance; give its class or a function")
         if name not in fields:
             known = [*fields, *inspect.signature(make).parameters]
             raise unknown(f"parameter of {problem.name}", name, known)
@@ -208,10 +224,10 @@ def _named(name: str, parameters: dict[str, Any]) -> Problem:
         )
     if name in _FINITE:
         build, defaults = _FINITE[name]
-        mdp: FiniteMDP = build()
-        return _with_params(
-            Problem(name, mdp, mdp.default_params, linear_defaults=defaults), parameters
-        )
+        arguments, rest = _split(parameters, build)
+        mdp = _sample(functools.partial(build, **arguments))
+        problem = Problem(name, mdp, mdp.default_params, linear_defaults=defaults)
+        return _with_params(problem, rest, build)
     if name in _PAPERS:
         gymnax_id, limit, failure_reward = _PAPERS[name]
         env, params = gymnax.make(gymnax_id)

@@ -1,6 +1,6 @@
 """Finite MDPs on gymnax's interface, which solve for their own exact values."""
 
-from collections.abc import Callable, Collection, Set
+from collections.abc import Callable, Collection, Sequence, Set
 from typing import Any, Self
 
 import gymnasium
@@ -47,6 +47,9 @@ class FiniteMDP(Tabulated):
         max_steps: The time limit. By default 10,000, or windows of 100 if nothing ever stops.
         name: For titles and result files.
     """
+
+    # If any, prediction learns the values of these episodic MDPs, from the stream of this one.
+    questions: Sequence[FiniteMDP] = ()
 
     def __init__(
         self,
@@ -139,6 +142,12 @@ class FiniteMDP(Tabulated):
         """The `[S, A]` importance ratios."""
         taken = self.behaviour > 0
         return np.divide(self.target, self.behaviour, out=np.ones(taken.shape), where=taken)
+
+    @property
+    def reach(self) -> float:
+        """1 over the least chance that an action has under the likelier policy. ABTD needs it."""
+        likelier = np.maximum(self.target, self.behaviour)[self.live]
+        return max([1 / likelier[likelier > 0].min(), *(each.reach for each in self.questions)])
 
     def chain(self, policy: Table) -> tuple[Table, Table]:
         """Under `policy`: the `[S, S]` moves that do not end the episode, and mean rewards."""

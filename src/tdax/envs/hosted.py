@@ -81,7 +81,9 @@ class HostedProblem(Problem):
         with sample:
             name = sample.spec.id if sample.spec else type(sample.unwrapped).__name__
             try:
-                _, info = sample.reset(seed=0)
+                _, info = first = sample.reset(seed=0)
+                if not isinstance(first, tuple) or not isinstance(info, dict):
+                    raise TypeError(f"it gave {first!r:.40}")
                 maker, masks = Maker(make, sample), "action_mask" in info
             except Exception as error:
                 raise InputError(
@@ -145,7 +147,8 @@ class HostedProblem(Problem):
             raise
         except Exception as error:
             raise InputError(
-                f"{self.name} raised {describe(error)}, in a trial of random actions"
+                f"a trial of {self.name} met {describe(error)}; step must give (obs, reward, "
+                "terminated, truncated, info), and obs every part of its space"
             ) from error
 
 

@@ -10,8 +10,8 @@ from jax import lax
 
 from tdax.core.agent import Metrics
 from tdax.core.flow import when
+from tdax.core.lanes import any_lane, masked
 from tdax.run.keys import AgentKeys
-from tdax.run.lanes import any_lane, masked
 from tdax.run.loop import DIVERGED, GOING, Loop, Run
 
 _KEYS_AHEAD = 128
@@ -49,7 +49,7 @@ class Table(NamedTuple):
             name: lax.dynamic_update_index_in_dim(column, row[name], jnp.uint32(self.used), 0)
             for name, column in self.columns.items()
         }
-        return Table(columns, self.used + any_lane(counts))
+        return Table(columns, self.used + (any_lane(counts) if columns else 0))
 
 
 class _KeysAhead:

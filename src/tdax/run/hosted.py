@@ -17,6 +17,7 @@ from jax.flatten_util import ravel_pytree
 from tdax.core.problem import Obs, Outcome, Problem
 from tdax.run.executor import Executor, Stop, Table, steps_to_record
 from tdax.run.loop import DIVERGED, GOING, Choice, Loop, Run
+from tdax.run.program import ROOM
 
 # The first numbers of the news. Then come the next observation and the next episode's first.
 REWARD, TERMINATED, TRUNCATED, STOPPED, HEAD = range(5)
@@ -75,8 +76,8 @@ class Waiting(NamedTuple):
     acting: jax.Array
 
     @classmethod
-    def for_nothing(cls, loop: Loop, run: Run, room: int) -> Waiting:
-        episodes, records = (Table.empty(blank, room) for blank in loop.blank_rows(run))
+    def for_nothing(cls, loop: Loop, run: Run) -> Waiting:
+        episodes, records = (Table.empty(blank, ROOM) for blank in loop.blank_rows(run))
         return cls(run, episodes, records, loop.blank_choice(run), jnp.array(False))
 
     def request(self, problem: Problem) -> jax.Array:
@@ -102,7 +103,7 @@ def turn(executor: Executor, loop: Loop, waiting: Waiting, stop: Stop, news: jax
     run, episode, record = executor.events(loop._replace(first=first), run, stop)
     episodes, records = episodes.add(*episode), records.add(*record)
     acting = (run.status == GOING) & stop.is_ahead_of(run)
-    acting &= jnp.maximum(episodes.used, records.used) < len(episodes.columns["steps"])
+    acting &= jnp.maximum(episodes.used, records.used) < ROOM
     acting &= steps_to_record(run, stop) > 0 if run.stretch else True
     run, choice = executor.only_if(acting, choose, (run, choice))
     return Waiting(run, episodes, records, choice, acting)

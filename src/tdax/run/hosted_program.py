@@ -12,16 +12,16 @@ from jax.sharding import Sharding
 
 from tdax.core.agent import Agent, Metrics
 from tdax.core.flow import PyTree
+from tdax.core.lanes import any_lane
 from tdax.envs.hosted import HostedProblem
 from tdax.run import fingerprint, hosted, kernel
 from tdax.run.evaluation import greedy_action
 from tdax.run.executor import Stop
 from tdax.run.hosted import HEAD, NO_ACTION, STOPPED, Waiting
 from tdax.run.keys import seed_key
-from tdax.run.lanes import any_lane
 from tdax.run.layout import Layout
 from tdax.run.loop import Run
-from tdax.run.program import ROOM, Device, Numbers, Program
+from tdax.run.program import Device, Numbers, Program
 from tdax.run.protocol import Recording
 
 
@@ -61,7 +61,7 @@ class HostedProgram(Program):
             return any_lane(waiting.acting), waiting, numbers, stop
 
         loop = self._loop(numbers)
-        carry = jnp.array(True), Waiting.for_nothing(loop, run, ROOM), numbers, stop
+        carry = jnp.array(True), Waiting.for_nothing(loop, run), numbers, stop
         run, episodes, records, *_ = jax.lax.while_loop(lambda carry: carry[0], once, carry)[1]
         return run, episodes.columns, records.columns, loop.outcome(run)
 

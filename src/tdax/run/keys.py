@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax
 from jax.random import fold_in
 
-from tdax.agents.linear import LinearAgent
 from tdax.core.agent import Agent
 from tdax.core.problem import KEY_KIND
 
@@ -47,7 +46,6 @@ class Streams(NamedTuple):
     def for_agent(self, agent: Agent, observation: Count) -> AgentKeys:
         """The keys for that observation, where those that end episodes count too."""
         this, following = (fold_in(self.agent, observation + n) for n in (0, 1))
-        # A linear agent draws once for each observation, and a second hash would slow it by half.
-        if isinstance(agent, LinearAgent):
+        if agent.draws_once:
             return AgentKeys(this, this, following)
         return AgentKeys(fold_in(this, 2), fold_in(this, 0), fold_in(following, 1))

@@ -3,15 +3,18 @@
 from typing import NamedTuple
 
 import jax
+import numpy as np
 from jax.extend import core
 
 from tdax.agents.prediction import FEW_FEATURES, VECTOR, Predictor
 from tdax.core.agent import Agent
 from tdax.run.executor import Executor
 from tdax.run.keys import seed_key
-from tdax.run.protocol import Recording
+from tdax.run.protocol import NO_LIMIT, Protocol, Recording
 
 STRIDE = 8
+_CROWD_STEPS = 200_000  # A crowd's run is one call, which cannot be stopped.
+_SMALL_STATE = 256  # Numbers. A larger state has tables, which lanes would read one by one.
 
 
 class Layout(NamedTuple):
@@ -24,6 +27,7 @@ class Layout(NamedTuple):
     lanes: int = 1
     batched: bool = False
     plain: bool = False
+    crowd: bool = False  # Whether settings share each seed's steps, as in `crowd.py`.
 
     def executor(self, agent: Agent, recording: Recording) -> Executor:
         if not self.batched:
@@ -35,9 +39,23 @@ class Layout(NamedTuple):
 
 def cpu_lanes(agent: Agent) -> int:
     """Vector instructions can span runs if those have few features and end episodes together."""
-    if isinstance(agent, Predictor) and agent.mdp.features.shape[1] <= FEW_FEATURES:
-        return VECTOR if agent.mdp.length_spread() < 0.25 else 1
-    return 1
+    together = isinstance(agent, Predictor) and agent.mdp.length_spread() < 0.25
+    return VECTOR if together and _is_small(agent) else 1
+
+
+def suits_a_crowd(agent: Agent, protocol: Protocol) -> bool:
+    """Whether its runs are short, and keep only what a crowd does: a row for each whole run."""
+    plain = protocol.recording == Recording(areas=True, whole_runs=True)
+    short = protocol.steps <= _CROWD_STEPS and protocol.episodes == NO_LIMIT
+    scalars = all(np.ndim(value) == 0 for value in agent.settings().values())
+    return plain and short and scalars and _is_small(agent)
+
+
+def _is_small(agent: Agent) -> bool:
+    if type(agent) is not Predictor or agent.mdp.features.shape[1] > FEW_FEATURES:
+        return False
+    state = jax.eval_shape(agent.at(0).init, jax.eval_shape(seed_key, 0))
+    return sum(leaf.size for leaf in jax.tree.leaves(state)) <= _SMALL_STATE
 
 
 def _loops_at_the_end(agent: Agent) -> bool:

@@ -37,6 +37,12 @@ class Run(NamedTuple):
     earlier_steps: jax.Array  # and their steps.
     episode: Tally
     stretch: Stretch | None = None  # None if there are no records by step.
+    whole: Tally | None = None  # Of every step, if that takes the place of the episodes' rows.
+
+    @property
+    def tally(self) -> Tally:
+        """The one that has the metrics."""
+        return self.whole or self.episode
 
     @property
     def keys(self) -> Streams:
@@ -74,9 +80,12 @@ class Loop(NamedTuple):
         )
         for name in metrics.keys() & jax.eval_shape(self._measure, run).keys():
             raise InputError(f"{type(agent).__name__} has two metrics called {name!r}; rename one")
-        run = run._replace(episode=Tally.empty(metrics))
+        tally = Tally.empty(metrics)
+        run = (
+            run._replace(whole=tally) if self.recording.whole_runs else run._replace(episode=tally)
+        )
         if self.recording.by_step:
-            return run._replace(stretch=Stretch.empty(run.episode, after_a_record=False))
+            return run._replace(stretch=Stretch.empty(tally, after_a_record=False))
         return run
 
     def observation_number(self, run: Run) -> jax.Array:
@@ -115,7 +124,8 @@ class Loop(NamedTuple):
             stretch = run.stretch._replace(tally=run.stretch.tally.plus(out.reward, metrics))
             run = run._replace(stretch=stretch)
         exact = self.agent.problem.sums_exactly
-        return run._replace(episode=run.episode.plus(out.reward, metrics, exact))
+        whole = run.whole and run.whole.plus(out.reward, metrics)
+        return run._replace(episode=run.episode.plus(out.reward, metrics, exact), whole=whole)
 
     def _learn(
         self, run: Run, choice: Choice, out: Outcome, keys: AgentKeys
@@ -154,7 +164,7 @@ class Loop(NamedTuple):
         agent, episode = self.agent.at(run.steps), run.episode
         state = agent.end_episode(run.state, fold_in(run.keys.end, run.episodes))
         closed = run._replace(state=checks.same_types(agent, "end_episode", state, run.state))
-        measures = self._measure(closed)
+        measures = {} if run.whole else self._measure(closed)
         sound = divergence.bounded(agent.problem, run.scale, measures)
         sound &= divergence.finite(episode.reward)
         closed = closed._replace(
@@ -168,26 +178,31 @@ class Loop(NamedTuple):
             started = choose_between(run.status == TERMINATED, self._start_episode(closed), closed)
         else:
             started = self._start_episode(self._reset(closed))
-        return started, _blank_unless(sound, recorders.episode_row(episode, measures))
+        return started, {} if run.whole else _blank_unless(
+            sound, recorders.episode_row(episode, measures)
+        )
 
     def record(self, run: Run) -> tuple[Run, Metrics]:
         """Closes the stretch since the last record by step, and gives its row."""
         assert run.stretch
         row = recorders.step_row(run.stretch, self._measure(run))
-        return run._replace(stretch=Stretch.empty(run.episode, after_a_record=True)), row
+        return run._replace(stretch=Stretch.empty(run.tally, after_a_record=True)), row
 
     def outcome(self, run: Run) -> Metrics:
         """What is recorded once, when the run has stopped."""
         # No later step would show what the last one did to the weights.
         sound = divergence.finite((self.agent.weights(run.state), run.episode.reward))
         diverged = (run.status == DIVERGED) | ~sound
+        if run.whole:
+            return recorders.whole_run_row(run.whole, self._measure(run), ~diverged)
         return {"diverged": diverged} | recorders.unfinished_row(run.episode)
 
     def blank_rows(self, run: Run) -> tuple[Metrics, Metrics]:
         """A row of NaN for an episode, and one for a record by step."""
         measures = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._measure, run))
         by_step = recorders.step_row(run.stretch, measures) if run.stretch else {}
-        return _blank_unless(False, (recorders.episode_row(run.episode, measures), by_step))
+        by_episode = {} if run.whole else recorders.episode_row(run.episode, measures)
+        return _blank_unless(False, (by_episode, by_step))
 
     def _resets(self, run: Run) -> jax.Array | int:
         return 0 if self.agent.problem.continuing else run.episodes

@@ -32,8 +32,14 @@ class Metric:
 
 
 def measure(metrics: Iterable[tuple[str, Metric]], agent: Agent, state: PyTree) -> Metrics:
-    values = {name: metric.function(agent, state) for name, metric in metrics}
-    for name, value in values.items():
+    values = {}
+    for name, metric in metrics:
+        try:
+            values[name] = value = metric.function(agent, state)
+        except jax.errors.JAXTypeError as error:
+            raise InputError(
+                f"the metric {name} is compiled, so it needs jax.numpy and no if"
+            ) from error
         if value is None or jnp.shape(value):
             raise InputError(f"the metric {name} must give one number, not {value!r:.60}")
     return {name + BY_STEP: jnp.asarray(value, float) for name, value in values.items()}

@@ -90,7 +90,16 @@ def greedy_policy(
         number = jnp.argmax(forbid(bound.values(params, obs), obs))
         return problem.actions.decode(number.astype(jnp.int32))
 
-    return jax.jit(policy)
+    compiled = jax.jit(policy)
+    if not isinstance(problem, HostedProblem):
+        return compiled
+
+    def for_gymnasium(*given: PyTree) -> PyTree:
+        action = compiled(*given)
+        traced = any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(action))
+        return action if traced else problem.typed(action)
+
+    return for_gymnasium
 
 
 def evaluate(

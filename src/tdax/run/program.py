@@ -32,10 +32,16 @@ type Device = Any  # JAX's is not a class that a type checker can see.
 type Numbers = list[np.ndarray]
 
 
-def numbers_of(agent: Agent) -> Numbers:
+def numbers_of(agent: PyTree) -> Numbers:
     """The traced settings, which may differ between the runs of one program."""
     leaves = [leaf for leaf in jax.tree.leaves(agent) if not callable(leaf)]
     return [np.asarray(leaf, jax.dtypes.canonicalize_dtype(float)) for leaf in leaves]
+
+
+def with_numbers[T](tree: T, numbers: Numbers) -> T:
+    """`tree`, with `numbers` in place of its `numbers_of`."""
+    given = iter(numbers)
+    return jax.tree.map(lambda leaf: leaf if callable(leaf) else next(given), tree)
 
 
 def structure_of(agent: Agent) -> object:
@@ -74,9 +80,7 @@ class Program:
         return jax.eval_shape(self._start_once, np.int32(0), self._numbers)
 
     def _loop(self, numbers: Numbers) -> Loop:
-        given = iter(numbers)
-        agent = jax.tree.map(lambda leaf: leaf if callable(leaf) else next(given), self._agent)
-        return Loop(agent, self._recording)
+        return Loop(with_numbers(self._agent, numbers), self._recording)
 
     def _start(self, seed: jax.Array, numbers: Numbers) -> Run:
         return self._loop(numbers).start(seed_key(seed))
@@ -143,7 +147,7 @@ class Program:
 
     def _lower_loop(self, one: Callable[..., PyTree], *args: PyTree) -> kernel.Lowering:
         """`one` for each run of a block, which is donated. The result is the first of a pair."""
-        lanes, batched, plain = self.layout
+        lanes, batched, plain, _ = self.layout
         if batched:
             whole = jax.jit(lambda *args: (jax.vmap(one)(*args), None), donate_argnums=0)
             traced = whole.trace(*args)
@@ -156,7 +160,8 @@ class Program:
 
     def sizes(self, device: Device) -> dict[str, int]:
         """The variables that have rows, and how many numbers each holds in one."""
-        (_, episodes, by_step, _), _ = self.lowering("advance", device).lowered.out_info
+        (_, by_episode, by_step, once), _ = self.lowering("advance", device).lowered.out_info
+        episodes = [*by_episode, *(name for name, value in once.items() if value.ndim == 2)]
         records = list(by_step)
         for name, _ in self._recording.metrics:
             if name in episodes or name + BY_STEP in records:

@@ -21,6 +21,7 @@ class Recording:
     diagnostics: bool = False
     timed: bool = False
     keep_weights: bool = False
+    whole_runs: bool = False  # One row for a whole run, in place of one for each episode.
     # A user's own, by name. Out of the repr, which is hashed, since their program is hashed too.
     metrics: tuple[tuple[str, Metric], ...] = dataclasses.field(default=(), repr=False)
 

@@ -51,6 +51,14 @@ def episode_row(episode: Tally, measures: Metrics) -> Metrics:
     return counts | episode.means() | measures
 
 
+def whole_run_row(whole: Tally, measures: Metrics, sound: jax.Array) -> Metrics:
+    """A run as if it were one episode, which is blank if the run diverged."""
+    row = {
+        name: jnp.where(sound, x, jnp.nan)[None] for name, x in episode_row(whole, measures).items()
+    }
+    return row | unfinished_row(Tally.empty(whole.sums)) | {"diverged": ~sound}
+
+
 def step_row(stretch: Stretch, measures: Metrics) -> Metrics:
     """Means over the stretch, which are NaN if it is empty, and the measures at its end."""
     episodes = stretch.episodes.astype(float)

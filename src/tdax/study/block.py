@@ -65,11 +65,9 @@ class Block:
                 states[run], self._pending[run] = own[RUN], own[SECONDS]
         self._runs = packing.unpack(states, self._runs)
         names = next(filter(None, stored)).keys() - set(STATE)
-        columns = {name: stacked([own[name] if own else None for own in stored]) for name in names}
-        by_step = {name for name in names if dims_of(name, 1) == ("step",)}
-        self._episode_rows.add({name: columns[name] for name in names - by_step})
-        if by_step:
-            self._step_rows.add({name: columns[name] for name in by_step})
+        for rows, dim in ((self._episode_rows, "episode"), (self._step_rows, "step")):
+            if along := [name for name in names if dims_of(name, 1) == (dim,)]:
+                rows.add({n: stacked([own[n] if own else None for own in stored]) for n in along})
 
     def _host(self, array: jax.Array) -> np.ndarray:
         """A copy, since a view would keep the spare lanes' memory, and keep XLA from reusing it."""
@@ -107,10 +105,11 @@ class Block:
         episodes, records = self._advance(self._stop(steps))
         self._look()
         self._pending += time.perf_counter() - began
-        piece, ended = self._used(episodes, self._episode_rows), self._episodes > before
-        if piece["steps"].size or not self._episode_rows:
-            self._episode_rows.add(piece | self._between_episodes(piece["steps"]))
-        self._pending[ended] = 0
+        if episodes:
+            piece = self._used(episodes, self._episode_rows)
+            if piece["steps"].size or not self._episode_rows:
+                self._episode_rows.add(piece | self._between_episodes(piece["steps"]))
+        self._pending[self._episodes > before] = 0
         if records:
             piece = self._used(records, self._step_rows)
             if (marker := piece[self._step_rows.marker]).size:

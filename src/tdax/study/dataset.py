@@ -74,7 +74,8 @@ def _metrics(runs: xr.Dataset) -> dict[str, str]:
 
 
 def _longest(finished: list[Finished], marker: str) -> int:
-    return max(1, *(int(np.isfinite(each.variables[marker]).any(0).sum()) for each in finished))
+    columns = (each.variables[marker] for each in finished if marker in each.variables)
+    return max([1, *(int(np.isfinite(column).any(0).sum()) for column in columns)])
 
 
 def _rows(places: np.ndarray) -> np.ndarray | slice:

@@ -47,4 +47,5 @@ def _rows(problem: Problem, protocol: Protocol) -> dict[str, int]:
     if protocol.steps != NO_LIMIT:
         episodes = min(episodes, protocol.steps // length)
     steps = protocol.steps if protocol.episodes == NO_LIMIT else episodes * length
+    episodes = 1 if protocol.recording.whole_runs else episodes
     return {"episode": episodes, "step": steps // protocol.every + 1, "weight": 1}

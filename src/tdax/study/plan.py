@@ -128,7 +128,8 @@ def _check_names(agents: Mapping[str, str | Method], settings: Mapping[str, Any]
         if any(name in vars(type(x)) for x in agents.values() if not isinstance(x, str)):
             raise InputError(f"{name} is no setting without a type; write {name}: float = ...")
         if not name.startswith(ENV_SETTING):
-            raise unknown("setting for these agents", name, sorted(free))
+            missing = unknown("setting for these agents", name, sorted(free))
+            raise InputError(f"{missing} (for the environment's, write env.{name})")
 
 
 def _describe(value: Any) -> object:

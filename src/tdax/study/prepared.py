@@ -45,6 +45,9 @@ class Prepared:
         self.study, self.out, self._overwrite = study, out, overwrite
         self._seeds = seed_range(study.seeds)
         self._problems = Problems(study.env, study.max_steps, study.settings)
+        if study.steps is None and study.episodes is None:  # Some are published by steps.
+            budgets = [defaults.STEPS.get(label, 0) for label in self._problems.labels]
+            self.study = study = study.replace(steps=max(budgets) if all(budgets) else None)
         self._protocol = _protocol(study, self._problems)
         self._agents = label_agents(study.agents)
         self._plan = make_plan(
@@ -89,7 +92,7 @@ class Prepared:
         )
         length = STEP_BINS if study.steps else self._protocol.episodes
         runs = plan.cells.to_dataset(name="fingerprint").assign_attrs(self._facts())
-        analysis.check(Outline(runs, variables, by_step, length, study.every or 1))
+        analysis.check(Outline(runs, variables, by_step, length, study.every or NO_LIMIT))
         return analysis
 
     def _train(self, folder: Folder | None, seeds: range) -> list[Finished]:
@@ -146,7 +149,7 @@ class Prepared:
             )
             if folder:
                 folder.save(runs, self._stale)
-                so_far.outline_path(folder.path).unlink(missing_ok=True)
+                so_far.clear(folder.path)
                 folder.checkpoints.drop_finished_except(
                     {j.lineage for j in self._plan.jobs.values()}
                 )
@@ -161,6 +164,7 @@ class Prepared:
         return {
             "env": self._problems.name,
             **({"problems": json.dumps(facts)} if self._problems.is_suite else facts.popitem()[1]),
+            "whole_runs": int(bool(study.whole_runs)),
             "metrics": json.dumps(directions),
             "step_budget": study.steps or 0,
         }
@@ -199,6 +203,8 @@ def _protocol(study: Study, problems: Problems) -> Protocol:
             raise InputError(f"give the metric {name} as tdax.Metric(function, better=...)")
         if not study.every:
             raise InputError("metrics are taken at the records by step; give every as well")
+    if study.whole_runs and (not study.steps or study.diagnostics or study.timed):
+        raise InputError("whole_runs needs a budget of steps, and neither diagnostics nor timed")
     if study.tune_score and not study.tune:
         raise InputError("tune_score has nothing to tune; give tune as well")
     if study.every and study.steps and study.every > study.steps:
@@ -212,6 +218,7 @@ def _protocol(study: Study, problems: Problems) -> Protocol:
         diagnostics=bool(study.diagnostics),
         timed=bool(study.timed),
         keep_weights=bool(study.keep_weights),
+        whole_runs=bool(study.whole_runs),
         metrics=tuple(study.metrics.items()),
     )
     episodes = study.episodes or (

@@ -8,9 +8,10 @@ import jax
 
 from tdax.core import tracing
 from tdax.core.agent import Agent
+from tdax.run.crowd import CrowdProgram
 from tdax.run.fingerprint import Digest
 from tdax.run.hosted_program import HostedProgram
-from tdax.run.layout import Layout, cpu_lanes
+from tdax.run.layout import Layout, cpu_lanes, suits_a_crowd
 from tdax.run.program import ROOM, Program, structure_of
 from tdax.run.protocol import Protocol, Recording
 from tdax.study.jobs import Job
@@ -36,6 +37,8 @@ def make_jobs(
         for kind in range(len(structures)):
             agent, runs = agents[kinds.index(kind)], kinds.count(kind) * seeds
             layout = _layout(agent, protocol.recording, runs, lanes)._replace(plain=plain_xla)
+            if not (layout.batched or layout.plain) and suits_a_crowd(agent, protocol):
+                layout = Layout(crowd=True)
             program, digest = _program(agent, layout, protocol.recording)
             if not digest.complete:  # Programs that differ only in a callback look alike.
                 digest = digest._replace(text=f"{digest.text} {kind}")
@@ -63,7 +66,7 @@ def _program(agent: Agent, layout: Layout, recording: Recording) -> tuple[Progra
     for known, program, digest in _recent:
         if known == key:
             return program, digest
-    kind = HostedProgram if agent.problem.hosted else Program
+    kind = HostedProgram if agent.problem.hosted else CrowdProgram if layout.crowd else Program
     program, devices = kind(agent, layout, recording), worker_devices(recording.timed)
     # Now, so that what runs later is the code that the digest describes.
     for device, name in itertools.product(set(devices), program.functions):

@@ -17,6 +17,7 @@ from tdax.run.cache import disk_cache
 from tdax.run.hosted_program import HostedProgram
 from tdax.run.program import Device, Program
 from tdax.run.protocol import Protocol
+from tdax.study import crowds
 from tdax.study.block import Block
 from tdax.study.checkpoints import Name, Place
 from tdax.study.folder import Folder
@@ -53,10 +54,12 @@ class _Training:
         self._devices = devices_for(seeds, protocol.recording.timed)
         by_program: dict[Program, dict[Job, np.ndarray]] = {}
         for job, wanted in seeds.items():
-            if len(wanted):
+            if len(wanted) and not job.program.layout.crowd:
                 by_program.setdefault(job.program, {})[job] = wanted
         self._queues = [Queue(*each, len(self._devices)) for each in by_program.items()]
-        self._uncompiled, self._stop = iter(by_program), threading.Event()
+        self._groups = iter(groups := crowds.groups(seeds))
+        programs = [*by_program, *dict.fromkeys(group.jobs[0].program for group in groups)]
+        self._uncompiled, self._stop = iter(programs), threading.Event()
         self._finished, self._stored, self._resumed = list[Finished](), 0, False
         self._outgrown: list[tuple[list[Name], list[Place]]] = []
         console = Console(stderr=True)
@@ -106,10 +109,16 @@ class _Training:
             for program in itertools.takewhile(lambda _: not self._stop.is_set(), self._uncompiled):
                 for name in program.functions:
                     program.compiled(name, device)
+            for group in itertools.takewhile(lambda _: not self._stop.is_set(), self._groups):
+                self._finished.extend(group.train(self._protocol.steps, device, self._note_runs))
             for queue, places in blocks(queues[worker:] + queues[:worker], recording):
                 if self._stop.is_set():
                     return
                 self._train(queue, places, device)
+
+    def _note_runs(self, count: int) -> bool:
+        self._bar.advance(self._task, count)
+        return not self._stop.is_set()
 
     def _train(self, queue: Queue, places: np.ndarray, device: Device) -> None:
         checkpoints = self._checkpoints if queue.reusable else None

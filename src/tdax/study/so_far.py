@@ -16,9 +16,21 @@ from tdax.study.folder import read_parts
 from tdax.study.jobs import Finished
 from tdax.study.plan import Plan
 
+REPORT = "so-far"
+
 
 def outline_path(folder: Path) -> Path:
     return folder / ownership.PARTS / "outline.json"
+
+
+def clear(folder: Path) -> None:
+    """Removes the outline, and any report of the study from before it had finished."""
+    outline_path(folder).unlink(missing_ok=True)
+    if (report := folder / REPORT).is_dir():
+        for name in ownership.REPORT:
+            ownership.remove(report / name)
+        if not any(path.is_file() for path in report.iterdir()):
+            ownership.forget(report)
 
 
 def write_outline(
@@ -58,4 +70,6 @@ def load(folder: Path) -> xr.Dataset | None:
     if not any(each.fingerprint in wanted and np.isin(each.seeds, seeds).any() for each in pieces):
         return None
     runs = assemble(cells, seeds, protocol, pieces, outline["attributes"])
+    if "steps" not in runs:  # With `whole_runs`, only a finished run has a row.
+        return None
     return runs if "diverged" in runs else runs.assign(diverged=xr.zeros_like(runs.finished))

@@ -42,12 +42,15 @@ class Study:
         tune_seeds: Must not overlap `seeds`.
         tune_score: What tuning goes by, if not `score`.
         tune_each: Tunes for each problem of a suite, in place of one setting for them all.
+        untuned: The labels of any agents that `tune` leaves as they are.
         metrics: A `Metric` for each name, to record at every record by step.
         score: One number for each run: by default the paper's, the mean RMSE or the mean return.
         anchors: For each problem of a suite, the scores that count as 0 and 1. By default they are
             the worst and the best of any run there.
         figure: By default curves, a sensitivity plot or heat maps, to suit the grid.
         claims: Judged in `claims.csv`.
+        whole_runs: Under `steps`, keeps one row for each run as if it were one episode: its total
+            return, its means over steps and its last errors. It suits large sweeps.
         diagnostics: Also records each agent's diagnostics after every episode.
         timed: Runs one at a time, and records the `seconds` of every episode.
         keep_weights: Also records the trained `weights`, for `greedy_policy`.
@@ -72,11 +75,13 @@ class Study:
     tune_seeds: range = range(900_000, 900_020)
     tune_score: Score | None = None
     tune_each: bool = False
+    untuned: Sequence[str] = ()
     metrics: Mapping[str, Metric] = dataclasses.field(default_factory=dict)
     score: Score | None = None
     anchors: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
     figure: Figure | None = None
     claims: Sequence[Claim] = ()
+    whole_runs: bool = False
     diagnostics: bool = False
     timed: bool = False
     keep_weights: bool = False

@@ -1,81 +1,66 @@
-"""A correction that sets its own step.
+"""`auto`: a learner with nothing to tune. `auto_prediction` and `auto_control` have its two rules.
 
-With `d_i = sum_t |x_ti| sum_j |x_tj|` over an episode, `d` bounds the curvature of the
-episode's squared error, so `C / d` is a full step that cannot overshoot, at any scale of
-features or rewards. Each weight takes the share `d_i / D_i` of it, where `D` sums `d`.
+Both work on features that are each divided by their largest size, so no unit of a feature matters.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from tdax.core.settings import number
-from tdax.updates.correction import Correction, Scalar
-from tdax.updates.learner import Learner, State, Transition
-from tdax.updates.vectors import Features, add, dot, magnitudes, total
-
-# In control, a return below the estimate may be the fault of exploring or of an old policy.
-_DOWNWARD_GAIN = 0.25
-_CONTROL_FADE = 0.99
+from tdax.core.settings import Default, internal, number
+from tdax.updates.learner import Learner, Transition, Wrapper
 
 
-class _History(NamedTuple):
-    d: jax.Array
-    D: jax.Array
-    first_w: jax.Array | None  # In prediction: the weights when the episode began,
-    last_C: jax.Array | None  # and each feature's last correction.
+class Auto(Wrapper):
+    """Chooses the learner's step sizes and `lam`, unless the user has.
 
+    Attributes:
+        gain: Multiplies the step of its own correction.
+    """
 
-class Auto(Correction):
     gain: float = number(2.0)
+    chosen: frozenset[str] = internal(frozenset())  # The settings that are left to it.
+    sizes: Any = internal(traced=True)  # Of each feature, if they are known beforehand.
+
+    @classmethod
+    def around(cls, learner: Learner, **settings: Any) -> Self:
+        wrapped = super().around(learner)
+        own = {n: wrapped.settings().get(n, 0) for n in (*wrapped.core.step_sizes, "lam")}
+        unset = (name for name, x in own.items() if x is None or isinstance(x, Default))
+        return wrapped.replace(chosen=frozenset(unset)).set(**settings)
+
+    def _with(self, values: Mapping[str, Any], defaults: bool = False) -> Self:
+        if defaults:  # A problem's own step sizes are not the user's.
+            values = {name: x for name, x in values.items() if name not in self.chosen}
+        return super()._with(values, defaults).replace(chosen=self.chosen - values.keys())
 
     @property
-    def _controls(self) -> bool:
-        return self.core.learns_action_values
+    def name(self) -> str:
+        return "auto"
 
-    def _with_history(self, s: State, history: _History) -> State:
-        return s | {self.slot: s[self.slot]._replace(history=history)}
+    def for_features(self, table: np.ndarray) -> Self:
+        return super().for_features(table).replace(sizes=abs(table).max(0))
 
-    def init(self, x: Features) -> State:
-        zeros = jnp.zeros(x.size)
-        earlier = None if self._controls else zeros
-        return self._with_history(super().init(x), _History(zeros, zeros, earlier, earlier))
+    @property
+    def sets_the_step(self) -> bool:
+        return "alpha" in self.chosen
 
-    def return_terms(self, w: jax.Array, v: jax.Array, t: Transition) -> tuple[Scalar, Scalar]:
-        """`G = v + rho delta + gamma c (G_next - v_next)`, whose `c <= 1` bounds the variance."""
-        gamma, c = self.core.gamma, _CONTROL_FADE if self._controls else jnp.minimum(t.rho, 1)
-        return v + t.rho * (t.reward - v) + (t.rho - c) * gamma * dot(w, t.next_x), gamma * c
+    def first_sizes(self, d: int) -> jax.Array:
+        return jnp.zeros(d) if self.sizes is None else jnp.asarray(self.sizes, float)
 
-    def update(self, s: State, t: Transition) -> State:
-        history = s[self.slot].history
-        size = magnitudes(t.x)
-        d = add(history.d, total(size), size)
-        return super().update(self._with_history(s, history._replace(d=d)), t)
-
-    def correct(self, s: State, next_x: Features) -> State:
-        d, D, first_w, last_C = s[self.slot].history
-        s, C = self.settle(s, next_x, jnp.zeros_like(d), 1)
-        seen = d > 0
-        if self._controls:
-            D = D + d
-            gain = self.gain * jnp.where(C > 0, 1, _DOWNWARD_GAIN)
-            w = s["w"] + jnp.where(seen, C / jnp.maximum(d, D / gain), 0)
-        else:
-            # While corrections agree they are signal, so the step does not shrink (Kesten, 1958).
-            agree = jnp.sum(jnp.where(D > 0, C * last_C / D, 0)) > 0
-            D = jnp.where(agree, jnp.maximum(D, d), D + d)
-            # The learner's own move is averaged too, or its noise would set a floor.
-            share = jnp.minimum(1, self.gain * d / D)
-            w = jnp.where(seen, first_w + share * (s["w"] - first_w + C / d), s["w"])
-            first_w, last_C = w, jnp.where(seen, C, last_C)
-        history = _History(jnp.zeros_like(d), D, first_w, last_C)
-        return self._with_history(s, history) | {"w": w}
+    def learner_with(self, step: jax.Array, lam: jax.Array | float) -> Learner:
+        """The learner, with those of these that are left to auto."""
+        values = {name: step for name in self.chosen if self.sets_the_step} | {"lam": lam}
+        return self.learner.set(**{name: values[name] for name in self.chosen & values.keys()})
 
 
-def auto(learner: Learner, **settings: Any) -> Learner:
-    """`learner` with a Monte Carlo correction that needs no `beta`.
+def inverse(x: jax.Array) -> jax.Array:
+    """`1 / x`, and 0 for 0."""
+    return jnp.where(x > 0, 1 / jnp.where(x > 0, x, 1), 0)
 
-    `settings` are `gain`, which rarely needs changing, and any of the learner's own.
-    """
-    return Auto.around(learner, **settings)
+
+def in_units(t: Transition, unit: jax.Array) -> Transition:
+    return t._replace(x=t.x * unit, next_x=t.next_x * unit)

@@ -190,6 +190,7 @@ class MonteCarlo(Learner):
     """Every-visit Monte Carlo: the correction alone, with the step `alpha`."""
 
     alpha: float = Default(0.01)
+    follows_a_direction = False
 
     @property
     def _rule(self) -> Learner:

@@ -18,12 +18,14 @@ class Transition(NamedTuple):
     """One step: features `x` and `next_x` of shape `[d]`, and scalars `reward` and `rho`.
 
     `next_x` is zero at termination, and not at a time limit. `rho` is the importance ratio.
+    `pi` is the target policy's chance of the action, which only Tree Backup and ABTD need.
     """
 
     x: Features
     reward: jax.Array
     next_x: Features
     rho: jax.Array | float = 1.0
+    pi: jax.Array | float | None = None
 
 
 class Learner(Settings):
@@ -43,6 +45,9 @@ class Learner(Settings):
     step_sizes: ClassVar[tuple[str, ...]] = ("alpha",)
     traces: ClassVar[tuple[str, ...]] = ()
     learns_action_values: ClassVar[bool] = False
+    follows_a_direction: ClassVar[bool] = (
+        True  # Whether its updates are in proportion to its steps.
+    )
 
     def init(self, x: Features) -> State:
         """The first state, for features like `x`: by default zeros for `w` and each trace."""
@@ -70,8 +75,9 @@ class Learner(Settings):
         sizes = {name: getattr(now, name, None) for name in now.step_sizes}
         return now.replace(**{n: size * factor for n, size in sizes.items() if size is not None})
 
-    def check_features(self, table: np.ndarray) -> None:
-        """Refuses `[n, d]` features that this rule would get wrong."""
+    def for_features(self, table: np.ndarray) -> Self:
+        """A copy that is ready for the `[n, d]` features. It may refuse them."""
+        return self
 
     @property
     def core(self) -> Learner:
@@ -94,6 +100,13 @@ class Wrapper(Learner):
     def end_window(self, s: State, next_x: Features) -> State:
         inner, own = self.split(s)
         return self.learner.end_window(inner, next_x) | {self.slot: own}
+
+    def for_features(self, table: np.ndarray) -> Self:
+        return self.replace(learner=self.learner.for_features(table))
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
 
     def split(self, s: State) -> tuple[State, PyTree]:
         """The wrapped learner's state, and the wrapper's."""
@@ -136,11 +149,13 @@ def learn(learner: Learner, transitions: Transition, ended: jax.Array) -> State:
         f if isinstance(f, Sparse) else jnp.asarray(f, float)
         for f in (transitions.x, transitions.next_x)
     )
-    logged = Transition(
-        x, jnp.asarray(transitions.reward, float), next_x, jnp.asarray(transitions.rho, float)
+    numbers = jax.tree.map(
+        lambda x: jnp.asarray(x, float),
+        (transitions.rho, transitions.pi),
+        is_leaf=lambda x: isinstance(x, list),
     )
-    if jnp.ndim(logged.rho) == 0:
-        logged = logged._replace(rho=jnp.full(len(ended), logged.rho))
+    rho, pi = jax.tree.map(lambda x: jnp.full(len(ended), x) if x.ndim == 0 else x, numbers)
+    logged = Transition(x, jnp.asarray(transitions.reward, float), next_x, rho, pi)
     shapes = [leaf.shape for leaf in jax.tree.leaves((logged, ended))]
     dense_mismatch = not isinstance(x, Sparse) and (x.ndim != 2 or shapes[0] != shapes[2])
     if (
@@ -152,7 +167,7 @@ def learn(learner: Learner, transitions: Transition, ended: jax.Array) -> State:
             f"x and next_x must have shape [T, d], and reward, rho and ended [T]; got {shapes}"
         )
     if not isinstance(x, Sparse | jax.core.Tracer):
-        learner.core.check_features(np.asarray(x))
+        learner = learner.for_features(np.asarray(x))
 
     def one(s: State, row: tuple[jax.Array, Transition, jax.Array]) -> tuple[State, None]:
         step, t, last = row

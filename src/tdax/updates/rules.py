@@ -1,6 +1,6 @@
 """The TD update rules. Each right-hand side uses the weights from before the step."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ import numpy as np
 from tdax.core.errors import InputError
 from tdax.core.settings import Default, number
 from tdax.updates.learner import Learner, State, Transition
-from tdax.updates.vectors import Features, add, dot
+from tdax.updates.vectors import Features, add, dense, dot
 
 
 class Stepped(Learner):
@@ -84,6 +84,30 @@ class TDC(Secondary, Traced):
         }
 
 
+class GTD2Lambda(Secondary, Traced):
+    """GTD2(λ) (Dann, Neumann and Peters, 2014). At `lam = 0` it is GTD2 on average."""
+
+    def update(self, s: State, t: Transition) -> State:
+        e = self.trace(s["e"], t)
+        return self.moved(s, s, e, t) | {"e": e}
+
+    def moved(self, s: State, at: State, e: jax.Array, t: Transition) -> State:
+        """`s`, after a step along the gradients at the weights of `at`."""
+        expected, pull = dot(at["h"], t.x), self.gamma * (1 - self.lam) * dot(at["h"], e)
+        w = add(add(s["w"], self.alpha * expected, t.x), -self.alpha * pull, t.next_x)
+        return {"w": w, "h": s["h"] + self.eta * add(self.td_error(at["w"], t) * e, -expected, t.x)}
+
+
+class ProximalGTD2(GTD2Lambda):
+    """Proximal GTD2(λ) (Liu et al., 2015), which takes its gradients one trial step ahead."""
+
+    follows_a_direction = False
+
+    def update(self, s: State, t: Transition) -> State:
+        e = self.trace(s["e"], t)
+        return self.moved(s, self.moved(s, s, e, t), e, t) | {"e": e}
+
+
 class TDRC(TDC):
     """TDC with `h` shrunk towards zero by `ridge` (Ghiassian et al., 2020).
 
@@ -118,19 +142,81 @@ class HTD(Secondary, Traced):
 
 
 class ETD(Traced, Stepped):
-    """Emphatic TD(λ) (Sutton, Mahmood and White, 2016), with equal interest in all states."""
+    """Emphatic TD(λ) (Sutton, Mahmood and White, 2016), with equal interest in all states.
 
+    Attributes:
+        fade: The β of ETD(λ, β) (Hallak et al., 2016), by which the follow-on trace fades. By
+            default `gamma`.
+    """
+
+    fade: float | None = None
     traces = ("e", "rho_F")
 
     def init(self, x: Features) -> State:
         return super().init(x) | {"rho_F": jnp.zeros(())}
 
     def update(self, s: State, t: Transition) -> State:
-        F = self.gamma * s["rho_F"] + 1
+        F = (self.gamma if self.fade is None else self.fade) * s["rho_F"] + 1
         emphasis = self.lam + (1 - self.lam) * F
         e = self.trace(s["e"], t._replace(x=t.x * emphasis))
         w = s["w"] + self.alpha * self.td_error(s["w"], t) * e
         return {"w": w, "e": e, "rho_F": t.rho * F}
+
+
+class CutTrace(Traced, Stepped):
+    """TD(λ) whose trace fades by a bounded `carry` in place of `lam rho`."""
+
+    def carry(self, t: Transition) -> jax.Array:
+        raise NotImplementedError
+
+    def update(self, s: State, t: Transition) -> State:
+        e = add(self.gamma * s["e"], 1, t.x)
+        w = s["w"] + self.alpha * t.rho * self.td_error(s["w"], t) * e
+        return {"w": w, "e": self.carry(t) * e}
+
+
+class VTrace(CutTrace):
+    """V-trace(λ) (Espeholt et al., 2018), as Ghiassian and Sutton (2021) run it.
+
+    Attributes:
+        clip: The largest ratio of the current step. The paper's is 1, which learns the values of
+            another policy.
+    """
+
+    clip: float = number(1e9, low=1)
+
+    def carry(self, t: Transition) -> jax.Array:
+        return self.lam * jnp.minimum(1, t.rho)
+
+    def update(self, s: State, t: Transition) -> State:
+        return super().update(s, t._replace(rho=jnp.minimum(t.rho, self.clip)))
+
+
+class TreeBackup(CutTrace):
+    """Tree Backup(λ) (Precup, Sutton and Singh, 2000)."""
+
+    def carry(self, t: Transition) -> jax.Array:
+        return self.lam * _chance(t)
+
+
+class ABTD(CutTrace):
+    """ABTD(ζ) (Mahmood, Yu and Sutton, 2017), whose ζ is `lam`.
+
+    Attributes:
+        reach: 1 over the least of max(pi, mu), over states and actions. A finite MDP supplies it.
+    """
+
+    reach: float = number(Default(2.0), low=1)
+
+    def carry(self, t: Transition) -> jax.Array:
+        psi = 2 * self.lam + jnp.maximum(0, 2 * self.lam - 1) * (self.reach - 2)
+        return jnp.minimum(psi * _chance(t), jnp.minimum(1, t.rho))  # The last is pi / max(pi, mu).
+
+
+def _chance(t: Transition) -> jax.Array:
+    if t.pi is None:
+        raise InputError("this rule needs the target policy's chance of each action; give pi")
+    return jnp.asarray(t.pi)
 
 
 class TrueOnlineTD(Traced, Stepped):
@@ -140,6 +226,7 @@ class TrueOnlineTD(Traced, Stepped):
     """
 
     traces = ("e", "v_old")
+    follows_a_direction = False
 
     def init(self, x: Features) -> State:
         return super().init(x) | {"v_old": jnp.zeros(())}
@@ -165,20 +252,23 @@ class LSTD(Traced):
 
     ridge: float = number(0.01, low=1e-9)
 
-    def check_features(self, table: np.ndarray) -> None:
+    follows_a_direction = False
+
+    def for_features(self, table: np.ndarray) -> Self:
         least = _least_ridge(float(np.square(table).sum(1).max()))
         if isinstance(self.ridge, int | float) and self.ridge < least:
             raise InputError(
                 f"with these features, rounding ruins LSTD at ridge = {self.ridge:g}; use at least "
                 f"{1.1 * least:.2g}, scale the features down, or set JAX_ENABLE_X64=1"
             )
+        return self
 
     def init(self, x: Features) -> State:
         return super().init(x) | {"inverse": jnp.eye(x.size) / self.ridge}
 
     def update(self, s: State, t: Transition) -> State:
         inverse, e = s["inverse"], self.trace(s["e"], t)
-        x = add(jnp.zeros_like(e), 1, t.x)
+        x = dense(t.x)
         difference = add(x, -self.gamma, t.next_x)
         direction = inverse @ e
         sound = self.ridge >= _least_ridge(dot(x, x))

@@ -64,6 +64,14 @@ def overwrite(w: jax.Array, x: Features) -> jax.Array:
     return jnp.where(x != 0, x, w)
 
 
+def dense(x: Features) -> jax.Array:
+    return add(jnp.zeros(x.size), 1, x) if isinstance(x, Sparse) else jnp.asarray(x)
+
+
+def squared_norm(x: Features) -> jax.Array:
+    return total(x * x.value) if isinstance(x, Sparse) else jnp.sum(x * x)
+
+
 def magnitudes(x: Features) -> Features:
     return Sparse(x.index, abs(x.value), x.size) if isinstance(x, Sparse) else abs(x)
 
