@@ -11,7 +11,7 @@ OWN_UV := $(filter-out uv,$(UV))
 VENV = $(UV) venv -q --allow-existing $(@D)
 INSTALL = $(UV) pip install -q --python $(@D)
 
-.PHONY: help figures $(FIGURES) replication extensions test test-all lint wheel-check bench gpu-check \
+.PHONY: help figures $(FIGURES) replication extensions published field test test-all lint wheel-check bench gpu-check \
 	jax-check docs lock
 
 help: ## List the targets
@@ -25,12 +25,14 @@ figures: $(READY) ## Draw the ten figures of the two papers into results/
 $(FIGURES): $(READY)
 	$(RUN) $@
 
-replication extensions: $(READY)
+replication extensions published field: $(READY)
 	$(BIN)/tdax run --out "$(OUT)/$@" $@
 	$(BIN)/python docs/generate.py $@ "$(OUT)/$@"
 
 replication: ## Test every claim of both papers and rewrite docs/replication.md
 extensions: ## Test the methods that go beyond the papers and rewrite their results page
+published: ## Redraw other people's linear results beside their numbers, in docs/published.md
+field: ## Judge the correction and auto against tuned learners, in docs/field.md
 
 test: $(READY) ## Run the tests, in about five minutes
 	$(BIN)/pytest -n auto --dist worksteal -m "not slow"

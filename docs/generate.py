@@ -3,9 +3,9 @@
 import json
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 
-import pandas as pd
 from commentary import INTRODUCTIONS, NOTES
 from tdax.experiments import GROUPS
 
@@ -13,11 +13,15 @@ import tdax
 from tdax.analysis import style
 from tdax.analysis.curves import grid_of
 from tdax.analysis.questions import Analysis
-from tdax.analysis.statistics import holm
 from tdax.analysis.typeset import verdict_texts, with_interval
 
 DOCS = Path(__file__).parent
-PAGES = {"replication": "replication.md", "extensions": "extension-results.md"}
+PAGES = {
+    "replication": "replication.md",
+    "extensions": "extension-results.md",
+    "published": "published.md",
+    "field": "field.md",
+}
 
 
 def markdown(table):
@@ -25,10 +29,10 @@ def markdown(table):
     return re.sub("-{4,}", "---", re.sub(" +", " ", padded))
 
 
-def scores(name, runs, folder):
+def scores(runs):
     """Each agent's score, with every cost of converging that was recorded."""
     summary = tdax.summarise(runs)
-    table = summary[["agent", *grid_of(runs)]].map(style.show)
+    table = summary[["env"] * ("env" in summary) + ["agent", *grid_of(runs)]].map(style.show)
     score = Analysis.of(runs).score
     kinds = [score]
     if isinstance(score, tdax.Convergence) and "grl" in runs.attrs["env"]:
@@ -44,50 +48,80 @@ def scores(name, runs, folder):
         table["mean curve converges at"] = summary.mean_curve.map("{:.0f}".format).replace(
             "nan", "never"
         )
-    if (folder / name / "tuning").exists():
-        swept = grid_of(tdax.load(folder / name / "tuning"))
+    if choices := json.loads(runs.attrs.get("tuned", "[]")):
+        texts = {
+            (choice["where"].get("env"), choice["agent"]): ", ".join(
+                f"{n} {style.show(x).replace('*', ' × ')}{' (edge)' * (n in choice['at_edge'])}"
+                for n, x in choice["values"].items()
+            )
+            for choice in choices
+        }
         table["tuned to"] = [
-            ", ".join(f"{n} {style.show(own[n])}" for n in swept if n in own)
-            for own in json.loads(runs.attrs["settings"]).values()
+            texts.get((row.get("env"), row.agent), "") for _, row in table.iterrows()
         ]
-    return markdown(table) if len(table) <= 18 else ""
+    return markdown(table) if len(table) <= 24 else ""
+
+
+def against_tuned(runs):
+    """The untuned agents' mean scores over the tuned plain learner's, problem by problem."""
+    means = Analysis.of(runs).score(runs).mean("seed").to_pandas()
+    means = (means.to_frame(runs.attrs["env"]) if means.ndim == 1 else means).T
+    untuned = means.filter(regex="auto|Swift")
+    table = untuned.div(means.iloc[:, 0], axis=0).add_suffix(f" / tuned {means.columns[0]}")
+    if "SwiftTD" in means:
+        table["TD + auto / SwiftTD"] = means["TD + auto"] / means["SwiftTD"]
+    if len(table) > 5:
+        table = table.agg(["min", "median", "max"]).rename(lambda name: f"{name} of {len(table)}")
+    return markdown(table.map("{:.2f}".format).reset_index(names="Problem"))
+
+
+def verdict_rows(name, runs, with_paper):
+    claims = tdax.verdicts(runs)
+    columns = [
+        [f"[{name}](#{name})"] * len(claims),
+        claims.claim,
+        *[claims.paper] * with_paper,
+        with_interval(claims.estimate, claims.low, claims.high),
+        claims.seeds,
+        [f"**{v}**" if v == "fails" else v for v in verdict_texts(claims)],
+    ]
+    return [
+        re.sub(" +", " ", f"| {' | '.join(map(str, row))} |") for row in zip(*columns, strict=True)
+    ]
 
 
 def main(group, folder):
-    studies = {name: tdax.load(folder / name) for name in GROUPS[group]}
-    claims = pd.concat([tdax.verdicts(runs).assign(study=name) for name, runs in studies.items()])
-    counts = ", ".join(f"{n} `{verdict}`" for verdict, n in claims.verdict.value_counts().items())
-    lost = ((holm(claims.p) >= 0.05) & (claims.verdict != "inconclusive")).sum()
-    table = pd.DataFrame(
-        {
-            "Study": [f"[{name}](#{name})" for name in claims.study],
-            "Claim": claims.claim.values,
-            "Paper": claims.paper.values,
-            "Estimate [95%]": with_interval(claims.estimate, claims.low, claims.high),
-            "Seeds": claims.seeds.values,
-            "Verdict": [f"**{v}**" if v == "fails" else v for v in verdict_texts(claims)],
-        }
-    )
-    first = next(iter(studies.values()))
-    page = [
+    """A study that `folder` lacks keeps the rows and the table that the page has for it."""
+    page, with_paper = DOCS / PAGES[group], group in ("replication", "published")
+    old, rows, sections = page.read_text("utf-8") if page.exists() else "", [], []
+    (DOCS / "figures").mkdir(exist_ok=True)
+    for name in GROUPS[group]:
+        if (folder / name / "runs.nc").exists():
+            runs = tdax.load(folder / name)
+            tdax.plot(runs).savefig(DOCS / "figures" / f"{name}.png", dpi=110)
+            image = f"![{runs.attrs['title']}](figures/{name}.png)"
+            tables = [scores(runs), against_tuned(runs) if group == "field" else ""]
+            rows += verdict_rows(name, runs, with_paper)
+        else:
+            image, _, *tables = (
+                old.split(f"## {name}\n\n")[1].split("\n## ")[0].strip().split("\n\n")
+            )
+            rows += [row for row in old.splitlines() if row.startswith(f"| [{name}](")]
+        sections += [f"## {name}", image, " ".join(NOTES[name].split()), *tables]
+    counts = Counter(re.search(r"(holds|fails|inconclusive)[^|]*\|$", row)[1] for row in rows)
+    head = ["Study", "Claim", *["Paper"] * with_paper, "Estimate [95%]", "Seeds", "Verdict"]
+    parts = [
         f"<!-- Written by `make {group}`. The sentences are in commentary.py. -->",
         INTRODUCTIONS[group].strip(),
         "## Verdicts",
-        f"Of {len(claims)} claims: {counts}. Verdicts are corrected for the claims of "
-        f"their study; correcting for the whole page would make {lost} more inconclusive. An "
+        f"Of {len(rows)} claims: {', '.join(f'{n} `{x}`' for x, n in counts.most_common())}. "
+        "Verdicts are corrected for the claims of their study, and not for the whole page. An "
         "estimate is the first side's score less the second's, or less the stated share of it. "
-        f"[The method](studies.md#intervals-and-verdicts) has the details. "
-        f"Run on {first.attrs['device']} with jax "
-        f"{json.loads(first.attrs['versions'])['jax']}; seconds are from the machine of "
-        "[the benchmarks](benchmarks.md).",
-        markdown(table if claims.paper.any() else table.drop(columns="Paper")),
+        "[The method](studies.md#intervals-and-verdicts) has the details.",
+        "\n".join([f"| {' | '.join(head)} |", "|:---" * len(head) + "|", *rows]),
+        *sections,
     ]
-    (DOCS / "figures").mkdir(exist_ok=True)
-    for name, runs in studies.items():
-        tdax.plot(runs).savefig(DOCS / "figures" / f"{name}.png", dpi=110)
-        image = f"![{runs.attrs['title']}](figures/{name}.png)"
-        page += [f"## {name}", image, " ".join(NOTES[name].split()), scores(name, runs, folder)]
-    (DOCS / PAGES[group]).write_text("\n\n".join(filter(None, page)) + "\n", "utf-8")
+    page.write_text("\n\n".join(filter(None, parts)) + "\n", "utf-8")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The correction that sets its own step, at the papers' `alpha`."""
+"""`auto` against the paper's learners at the paper's settings."""
 
 from typing import Any
 

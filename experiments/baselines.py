@@ -26,6 +26,7 @@ studies = [
             "eta": [0.01, 0.25],
         },
         tune_seeds=range(900_000, 900_050),
+        untuned=["TD(λ) + auto"],
     ),
     Study(
         "mountain-car-atdmc",
@@ -38,6 +39,7 @@ studies = [
         title="Tuned baselines on Mountain Car",
         tune={"alpha": [0.05, 0.1, 0.15, 0.2], "lam": [0.8, 0.9, 0.95, 0.98]},
         tune_seeds=range(900_000, 900_050),
+        untuned=["Sarsa(λ) + auto"],
         figure=Curves("steps", log=True),
     ),
     Study(

@@ -15,11 +15,12 @@ def tuned(
         env,
         in_three_forms(learners),
         name=name,
-        title=f"Each agent at its best settings on {TITLES[env]}",
+        title=f"Each agent but auto at its best settings on {TITLES[env]}",
         tune=tune,
+        untuned=[f"{label} + auto" for label in learners],
         claims=[
-            Claim(f"Tuned {label}{form} beats tuned {label} on {env}", label + form, "<", label)
-            for form in (" + ATDMC", " + auto")
+            Claim(f"{kind} {label}{form} beats tuned {label} on {env}", label + form, "<", label)
+            for kind, form in (("Tuned", " + ATDMC"), ("Untuned", " + auto"))
             for label in learners
         ],
         **options,

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from gymnax.environments import environment, spaces
+from transcriptions import MU
 
 import tdax
 from tdax.agents.registry import bind, parse_agent
@@ -31,7 +32,9 @@ def states_after(learner, steps, encode=jnp.asarray):
     state, states = learner.init(encode(steps[0].x)), []
     for step in steps:
         next_x = encode(step.next_x)
-        state = update(state, tdax.Transition(encode(step.x), step.r, next_x, step.rho))
+        state = update(
+            state, tdax.Transition(encode(step.x), step.r, next_x, step.rho, step.rho * MU)
+        )
         states.append(state := end(state, next_x) if step.ended else state)
     return states
 

@@ -52,8 +52,13 @@ CASES = {
     "tdc+average": ("continuing-chain", "tdc+average:lam=0.5"),
     **{
         name: (off_policy(), f"{name}:lam=0.5")
-        for name in ("tdrc", "htd", "etd", "true-online-td", "lstd")
+        for name in ("tdrc", "htd", "etd", "true-online-td", "lstd", "swift-td", "proximal-gtd2")
     },
+    "gtd2-lambda+adam": ("walk-inverted", "gtd2-lambda+adam:lam=0.5"),
+    "vtrace+adagrad": ("collision", "vtrace+adagrad:lam=0.5"),
+    "tree-backup+rmsprop": ("walk-tabular", "tree-backup+rmsprop:lam=0.5"),
+    "abtd": ("walk-dependent", "abtd:lam=0.7"),
+    "n-step-sarsa": ("cliff-walking", "n-step-sarsa"),
     "mc": ("continuing-chain", "mc"),
     "sarsa+atdmc": ("cartpole-atdmc", "sarsa+atdmc:tilings=2,tiles=2"),
     "true-online-sarsa": ("continuing-chain-cut", "true-online-sarsa:lam=0.5"),
@@ -108,7 +113,7 @@ def by_the_plain_loop(agent, moments):
 )
 def test_every_executor_equals_the_plain_loop(float64, case, plain_xla):
     env, method = CASES[case]
-    agent = bind(parse_agent(method)[0], tdax.make_problem(env, MAX_STEPS))
+    agent = bind(parse_agent(method)[0], tdax.make_problem(env, MAX_STEPS)).for_seed(1)
     moments = list(itertools.islice(plain_run(agent, tdax.seed_key(1)), STEPS + 1))
     expected = by_the_plain_loop(agent, moments)
     assert np.any(expected["weights"])
