@@ -206,7 +206,9 @@ def collision(rule):
     """One learner's runs on Collision, with both errors before every step. Gives their means."""
     gradient = rule in ("tdc", "tdrc", "gtd2-lambda", "proximal-gtd2", "htd")
     cut = rule in ("vtrace", "tree-backup", "abtd")
-    gamma, d = f32(0.9), 6
+    # Flags, which numba folds away. It would compare strings at each step.
+    emphatic, hybrid, proximal, abtd = (rule == x for x in ("etd", "htd", "proximal-gtd2", "abtd"))
+    corrected, ridge, gamma, d = rule in ("tdc", "tdrc"), f32(rule == "tdrc"), f32(0.9), 6
 
     @njit(fastmath=True, error_model="numpy", nogil=True)
     def run(seed, X, M, y, alpha, eta, lam, fade):
@@ -227,7 +229,7 @@ def collision(rule):
             after, r = 8 if turns else s + 1, f32(s == 7 and not turns)
             rho = f32(0 if turns else 2 if s >= 4 else 1)
             delta, xh, eh, bh, F = r, f32(0), f32(0), f32(0), fade * rho_F + f32(1)
-            emphasis, rho_F = lam + (f32(1) - lam) * F if rule == "etd" else f32(1), rho * F
+            emphasis, rho_F = lam + (f32(1) - lam) * F if emphatic else f32(1), rho * F
             for i in range(d):
                 delta += w[i] * (gamma * X[after, i] - X[s, i])
                 e[i] = (
@@ -237,11 +239,11 @@ def collision(rule):
                 )
                 if gradient:
                     xh, eh = xh + X[s, i] * h[i], eh + e[i] * h[i]
-                if rule == "htd":
+                if hybrid:
                     b[i] = gamma * lam * b[i] + X[s, i]
                     bh += b[i] * h[i]
             pull = gamma * (f32(1) - lam)
-            if rule == "proximal-gtd2":
+            if proximal:
                 trial, xh1, eh1 = r, f32(0), f32(0)
                 for i in range(d):
                     w1[i] = w[i] + alpha * (xh * X[s, i] - pull * eh * X[after, i])
@@ -249,19 +251,19 @@ def collision(rule):
                     trial += w1[i] * (gamma * X[after, i] - X[s, i])
                     xh1, eh1 = xh1 + X[s, i] * h1[i], eh1 + e[i] * h1[i]
                 delta, xh, eh = trial, xh1, eh1
-            carry = min(f32(1), rho) * (min(f32(1), 2 * lam) if rule == "abtd" else lam)
+            carry = min(f32(1), rho) * (min(f32(1), 2 * lam) if abtd else lam)
             for i in range(d):
                 if cut:
                     w[i] += alpha * rho * delta * e[i]
                     e[i] *= carry
-                elif rule == "htd":
+                elif hybrid:
                     difference = X[s, i] - gamma * X[after, i]
                     w[i] += alpha * (delta * e[i] + (eh - bh) * difference)
                     h[i] += eta * (delta * e[i] - bh * difference)
                 elif gradient:
-                    along = delta * e[i] if rule in ("tdc", "tdrc") else xh * X[s, i]
+                    along = delta * e[i] if corrected else xh * X[s, i]
                     w[i] += alpha * (along - pull * eh * X[after, i])
-                    h[i] += eta * (delta * e[i] - xh * X[s, i] - f32(rule == "tdrc") * h[i])
+                    h[i] += eta * (delta * e[i] - xh * X[s, i] - ridge * h[i])
                 else:
                     w[i] += alpha * delta * e[i]
             s = after

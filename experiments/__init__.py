@@ -76,7 +76,7 @@ GROUPS: dict[str, dict[str, dict[str, Any]]] = {
     },
 }
 GROUPS["published"] = {
-    **{f"tdrc-{name}": {} for name in ("walks", "walks-constant", "boyan", "baird")},
+    **{f"tdrc-{name}": {} for name in ("walks", "walks-constant", "walks-eta", "boyan", "baird")},
     **GROUPS["collision"],
     **{f"textbook-{name}": {} for name in ("walk", "cliff", "access-control", "baird")},
 }

@@ -85,6 +85,19 @@ def areas(steps: str) -> list[Claim]:
     ]
 
 
+def gtd2_with_eta() -> Study:
+    """GTD2 misses with `eta = alpha`, so this asks whether its authors may have tuned `eta`."""
+    claims = [
+        near(f"GTD2's area on {env}, with eta tuned,", Arm("GTD2", {"env": env}), row[-1])
+        for env, row in AREAS.items()
+    ]
+    study = tdrc(
+        "tdrc-walks-eta", list(AREAS), "GTD2 with eta tuned too", "+adagrad", claims=claims
+    )
+    tune = {**study.tune, "eta": [f"{2.0**k:g}*alpha" for k in range(-6, 3)]}
+    return study.replace(agents={"GTD2": "gtd2-lambda+adagrad"}, settings={"lam": 0}, tune=tune)
+
+
 LATE = Mean("episode_return", first=401)
 
 studies = [
@@ -97,6 +110,7 @@ studies = [
         "TDRC's walks, with constant steps",
         claims=areas("constant steps"),
     ),
+    gtd2_with_eta(),
     tdrc(
         "tdrc-boyan",
         tdrc_boyan(),

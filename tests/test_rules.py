@@ -113,7 +113,7 @@ def test_monte_carlo_is_the_correction_alone():
 
 @pytest.mark.parametrize("name", [x if x in QUICK else slow(x) for x in LEARNERS])
 def test_sparse_and_dense_features_agree_and_nothing_outlives_an_episode(name):
-    learner, steps = make(name if name == "mc" else f"{name}+atdmc"), random_steps(5, 40)
+    learner, steps = make(name if name == "mc" else f"{name}+atdmc"), random_steps(5, 60)
     states = states_after(learner, steps, sparse)
     np.testing.assert_allclose([s["w"] for s in states], weights_after(learner, steps), atol=1e-10)
     endings = [(step, state) for step, state in zip(steps, states, strict=True) if step.ended]
