@@ -32,6 +32,7 @@ def with_and_without(
         rule, colon, own = text.partition(":")
         rule, plus, outer = rule.partition("+")
         corrected[f"{label} + ATDMC"] = f"{rule}+atdmc{plus}{outer}{colon}{own}"
+    defaults: dict[str, Any] = {"figure": Scoreboard(), "seeds": 100}
     places = {env: {"env": env} if len(envs) > 1 else {} for env in envs}
     return Study(
         envs,
@@ -53,7 +54,7 @@ def with_and_without(
             for env, at in places.items()
             for label in learners
         ],
-        **{"figure": Scoreboard(), "seeds": 100} | options,
+        **(defaults | options),
     )
 
 

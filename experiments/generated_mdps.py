@@ -33,7 +33,7 @@ def random_mdp(number: int) -> FiniteMDP:
     if number % 3 == 0:
         features = features * 10 ** rng.uniform(-1, 1, features.shape[1])
     behaviour = np.full((S + 1, 2), 0.5)
-    target = rng.dirichlet([[0.05, 1], [1, 1], [4, 4]][rng.integers(3)], S + 1)
+    target = rng.dirichlet(np.array([[0.05, 1], [1, 1], [4, 4]])[rng.integers(3)], S + 1)
     if number % 2 == 0:
         behaviour = target = (target + behaviour) / 2
     elif rng.random() < 0.5:

@@ -1,9 +1,3 @@
-from .agents.control import Control as Control
-from .agents.control import ExpectedSarsa as ExpectedSarsa
-from .agents.control import NStepSarsa as NStepSarsa
-from .agents.control import QLearning as QLearning
-from .agents.control import Sarsa as Sarsa
-from .agents.control import TrueOnlineSarsa as TrueOnlineSarsa
 from .agents.exploration import EarlyEpsilonGreedy as EarlyEpsilonGreedy
 from .agents.exploration import EpsilonGreedy as EpsilonGreedy
 from .agents.gan import GAN as GAN
@@ -21,6 +15,12 @@ from .agents.registry import auto as auto
 from .agents.replay import NStepReplay as NStepReplay
 from .agents.replay import Replay as Replay
 from .agents.replay import Source as Source
+from .agents.sarsa import Control as Control
+from .agents.sarsa import ExpectedSarsa as ExpectedSarsa
+from .agents.sarsa import NStepSarsa as NStepSarsa
+from .agents.sarsa import QLearning as QLearning
+from .agents.sarsa import Sarsa as Sarsa
+from .agents.sarsa import TrueOnlineSarsa as TrueOnlineSarsa
 from .agents.targets import QTarget as QTarget
 from .agents.tiles import tile_code as tile_code
 from .analysis.claims import Arm as Arm
@@ -51,8 +51,8 @@ from .core.errors import InputError as InputError
 from .core.files import load as load
 from .core.problem import Problem as Problem
 from .core.spaces import Masked as Masked
-from .envs.catalog import make_problem as make_problem
 from .envs.finite import FiniteMDP as FiniteMDP
+from .envs.making import make_problem as make_problem
 from .run.keys import seed_key as seed_key
 from .run.metrics import Metric as Metric
 from .run.policies import evaluate as evaluate

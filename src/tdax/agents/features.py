@@ -43,7 +43,7 @@ def default_features(problem: Problem, obs: Obs, tilings: int, tiles: int, bound
 
 def sample_of(problem: Problem, bounds: Any, count: int = 256) -> Obs:
     """Observations from all over the space, or within `bounds`. None if it has no bounds."""
-    ends = [[part[end] for part in problem.parts] for end in (0, 1)]
+    ends = [[part.low for part in problem.parts], [part.high for part in problem.parts]]
     if bounds is not None:
         ends = [_by_part(problem, end) for end in bounds]
     rng, blank = np.random.default_rng(0), bare(jax.eval_shape(problem.blank_obs))

@@ -7,20 +7,20 @@ from typing import Any
 
 import optax
 
-from tdax.agents.control import (
+from tdax.agents.control import Controller
+from tdax.agents.generated import GeneratedReplay
+from tdax.agents.prediction import Predictor
+from tdax.agents.q_learner import QLearner
+from tdax.agents.questions import ManyPredictor
+from tdax.agents.recipes import DQN, GRL, FastDQN, generated
+from tdax.agents.sarsa import (
     Control,
-    Controller,
     ExpectedSarsa,
     NStepSarsa,
     QLearning,
     Sarsa,
     TrueOnlineSarsa,
 )
-from tdax.agents.generated import GeneratedReplay
-from tdax.agents.prediction import Predictor
-from tdax.agents.q_learner import QLearner
-from tdax.agents.questions import ManyPredictor
-from tdax.agents.recipes import DQN, GRL, FastDQN, generated
 from tdax.core.agent import Agent
 from tdax.core.errors import InputError, unknown
 from tdax.core.problem import Problem

@@ -29,9 +29,8 @@ from tdax.run.protocol import NO_LIMIT, Recording
 from tdax.run.rows import Columns
 
 _SEEDS_A_CALL = 5
-_AXES = LinearState(
-    -1, None, None, None
-)  # Lanes last, where they are next to each other in memory.
+# Lanes last, where they are next to each other in memory.
+_AXES = LinearState._make([-1, None, None, None])
 
 
 class CrowdState(NamedTuple):
@@ -57,7 +56,7 @@ class Crowd(Agent[CrowdState]):
         """`work(predictor, state, *rest)` in each lane."""
         learner = self.predictor.learner
 
-        def one(numbers: Numbers, own: LinearState) -> PyTree:
+        def one(numbers: PyTree, own: PyTree) -> PyTree:
             return work(self.predictor.replace(learner=with_numbers(learner, numbers)), own, *rest)
 
         numbers = [jnp.broadcast_to(x, VECTOR) for x in jax.tree.leaves(learner) if not callable(x)]

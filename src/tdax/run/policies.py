@@ -16,8 +16,8 @@ from tdax.core.errors import InputError, check_count
 from tdax.core.flow import PyTree
 from tdax.core.problem import Obs
 from tdax.core.spaces import Masked, forbid
-from tdax.envs.catalog import make_problem
 from tdax.envs.hosted import Copy, HostedProblem
+from tdax.envs.making import make_problem
 from tdax.run.evaluation import episode_return
 from tdax.run.executor import Executor, Stop
 from tdax.run.hosted import observation_in

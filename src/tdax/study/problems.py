@@ -7,7 +7,7 @@ from typing import Any
 from tdax.core.errors import InputError
 from tdax.core.names import ENV_SETTING
 from tdax.core.problem import Problem
-from tdax.envs.catalog import built_in_problem, is_built_in, make_problem
+from tdax.envs.making import built_in_problem, is_built_in, make_problem
 from tdax.study.grid import split_settings
 
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tdax.core.settings import Default, internal, number
-from tdax.updates.learner import Learner, Transition, Wrapper
+from tdax.updates.learner import Learner, Wrapper
 
 
 class Auto(Wrapper):
@@ -30,37 +30,40 @@ class Auto(Wrapper):
         wrapped = super().around(learner)
         own = {n: wrapped.settings().get(n, 0) for n in (*wrapped.core.step_sizes, "lam")}
         unset = (name for name, x in own.items() if x is None or isinstance(x, Default))
-        return wrapped.replace(chosen=frozenset(unset)).set(**settings)
+        return wrapped._choosing(frozenset(unset)).set(**settings)
 
     def _with(self, values: Mapping[str, Any], defaults: bool = False) -> Self:
         if defaults:  # A problem's own step sizes are not the user's.
             values = {name: x for name, x in values.items() if name not in self.chosen}
-        return super()._with(values, defaults).replace(chosen=self.chosen - values.keys())
+        return super()._with(values, defaults)._choosing(self.chosen - values.keys())
+
+    def _choosing(self, names: frozenset[str]) -> Self:
+        """Other step sizes are left to auto only if `alpha` is."""
+        return self.replace(chosen=names if "alpha" in names else names & {"lam"})
 
     @property
     def name(self) -> str:
         return "auto"
 
     def for_features(self, table: np.ndarray) -> Self:
-        return super().for_features(table).replace(sizes=abs(table).max(0))
+        sizes = abs(table).max(0)
+        seen = table / np.where(sizes > 0, sizes, 1) if self.rescales else table
+        return super().for_features(seen).replace(sizes=sizes)
 
     @property
-    def sets_the_step(self) -> bool:
-        return "alpha" in self.chosen
+    def rescales(self) -> bool:
+        """Whether the learner gets features of size 1. A user's step is for them as they come."""
+        has_a_step = "alpha" in self.core.step_sizes and hasattr(self.core, "alpha")
+        return "alpha" in self.chosen or not has_a_step
 
     def first_sizes(self, d: int) -> jax.Array:
         return jnp.zeros(d) if self.sizes is None else jnp.asarray(self.sizes, float)
 
     def learner_with(self, step: jax.Array, lam: jax.Array | float) -> Learner:
         """The learner, with those of these that are left to auto."""
-        values = {name: step for name in self.chosen if self.sets_the_step} | {"lam": lam}
-        return self.learner.set(**{name: values[name] for name in self.chosen & values.keys()})
+        return self.learner.set(**{name: lam if name == "lam" else step for name in self.chosen})
 
 
 def inverse(x: jax.Array) -> jax.Array:
     """`1 / x`, and 0 for 0."""
     return jnp.where(x > 0, 1 / jnp.where(x > 0, x, 1), 0)
-
-
-def in_units(t: Transition, unit: jax.Array) -> Transition:
-    return t._replace(x=t.x * unit, next_x=t.next_x * unit)

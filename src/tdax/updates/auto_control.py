@@ -39,7 +39,7 @@ class AutoControl(Auto, Correction):
     def init(self, x: Features) -> State:
         # Where all active features have one value, as tiles do, none has a size of its own.
         alike = isinstance(x, Sparse) and jnp.ndim(x.value) == 0
-        sizes = self.first_sizes(x.size) if self.sets_the_step and not alike else None
+        sizes = self.first_sizes(x.size) if self.rescales and not alike else None
         zeros, zero = jnp.zeros(x.size), jnp.zeros(())
         return self._with_history(super().init(x), _History(zeros, zeros, zero, zero, sizes))
 

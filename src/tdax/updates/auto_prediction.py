@@ -10,9 +10,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from tdax.updates.auto import Auto, in_units, inverse
+from tdax.updates.auto import Auto, inverse
 from tdax.updates.learner import Learner, State, Transition, checked_update
-from tdax.updates.vectors import Features, dense
+from tdax.updates.vectors import Features, dense, dot
 
 # Chosen on `random_mdp(0)` to `random_mdp(79)`, where halving or doubling any changes little.
 _LAM, _STEP, _STEP_DECAY = 0.9, 0.2, 0.1
@@ -70,23 +70,24 @@ class AutoPrediction(Auto):
 
     def update(self, s: State, raw: Transition) -> State:
         raw = raw._replace(x=dense(raw.x), next_x=dense(raw.next_x))
-        own = self._meet(s[self.slot], raw, s["w"])
-        t, gamma = in_units(raw, unit := inverse(own.sizes)), self.core.gamma
+        own, gamma = self._meet(s[self.slot], raw, s["w"]), self.core.gamma
+        unit = inverse(own.sizes)
+        t = raw._replace(x=(x := dense(raw.x) * unit), next_x=raw.next_x * unit)
         # No value can pass this, so it stops whichever estimate would diverge.
         bound = 2 * jnp.maximum(
             own.largest[0], own.largest[1] / jnp.maximum(1 - gamma, 1 / own.steps)
         )
         fade = jnp.minimum(_LAM, _MOST_RATIO * inverse(own.ratio * gamma * t.rho))
 
-        learner = self._learn(own, t if self.sets_the_step else raw, fade)
-        learned = learner["w"] * (1 if self.sets_the_step else own.sizes)
-        shrink = _shrink(learned, t.x, bound)
+        learner = self._learn(own, t if self.rescales else raw, fade)
+        learned = learner["w"] * (1 if self.rescales else own.sizes)
+        shrink = _shrink(learned, x, bound)
         replayed = own.replayed + self._replay(own, unit)
-        latest = jnp.stack([replayed * _shrink(replayed, t.x, bound), learned * shrink])
+        latest = jnp.stack([replayed * _shrink(replayed, x, bound), learned * shrink])
         averages = own.averages + _AVERAGING / (own.age + _AVERAGING - 1) * (latest - own.averages)
 
         evidence = self._weigh(own, t, fade)
-        stray = ((own.replayed - own.averages[0]) @ t.x * _per_value(own)) ** 2
+        stray = ((own.replayed - own.averages[0]) @ x * _per_value(own)) ** 2
         spans = jnp.stack([jnp.minimum(own.age, _ALARM_STEPS), own.age])
         unrest = own.unrest + (stray - own.unrest) / spans
         own = own._replace(
@@ -102,11 +103,12 @@ class AutoPrediction(Auto):
 
     def _meet(self, own: _Own, raw: Transition, w: jax.Array) -> _Own:
         """Takes in the step's sizes, and keeps it for replay. The first also takes in `w`."""
-        sizes = jnp.maximum(own.sizes, jnp.maximum(abs(raw.x), abs(raw.next_x)))
+        x, next_x = dense(raw.x), dense(raw.next_x)
+        sizes = jnp.maximum(own.sizes, jnp.maximum(abs(x), abs(next_x)))
         first, start, steps = own.steps == 0, w * sizes, own.steps + 1
-        learned = jnp.where(first, start if self.sets_the_step else w, own.learner["w"])
-        row = jnp.concatenate([raw.x, raw.next_x, jnp.stack([raw.reward, raw.rho])])
-        norm = jnp.sum((raw.x * inverse(sizes)) ** 2)
+        learned = jnp.where(first, start if self.rescales else w, own.learner["w"])
+        row = jnp.concatenate([x, next_x, jnp.stack([raw.reward, raw.rho])])
+        norm = jnp.sum((x * inverse(sizes)) ** 2)
         largest = jnp.maximum(own.largest, jnp.stack([first * abs(start).sum(), abs(raw.reward)]))
         own = own._replace(
             learner=own.learner | {"w": learned},
@@ -156,7 +158,7 @@ class AutoPrediction(Auto):
         """The evidence after this step, on predictions that were made before it."""
         w, per_value, keep = _blend(own), _per_value(own), own.age / (own.age + 1)
         gap, error = (
-            (own.averages[1] - own.averages[0]) @ t.x * per_value,
+            dot(own.averages[1] - own.averages[0], t.x) * per_value,
             self.core.td_error(w, t) * per_value,
         )
         squares, products, noise, trace = own.evidence
@@ -169,7 +171,7 @@ class AutoPrediction(Auto):
         )
 
     def _unit(self, own: _Own, next_x: Features) -> jax.Array:
-        return dense(next_x) * (inverse(own.sizes) if self.sets_the_step else 1)
+        return dense(next_x) * (inverse(own.sizes) if self.rescales else 1)
 
     def end_episode(self, s: State, next_x: Features) -> State:
         own, zero = s[self.slot], jnp.zeros(())
