@@ -72,7 +72,7 @@ GROUPS: dict[str, dict[str, dict[str, Any]]] = {
     "field": {
         f"field-{name}": {}
         for name in ("walks", "collision", "four-rooms", "textbook", "baird", "random")
-        + ("gridworlds", "acrobot", "access-control")
+        + ("cliff", "windy", "acrobot", "access-control")
     },
 }
 GROUPS["published"] = {

@@ -14,7 +14,7 @@ from tdax import Arm, Claim, Mean, Profiles, Scoreboard, Study
 SWIFT = "swift-td:alpha=0.1,lam=0.8,bound=0.1,meta_step=0.0001"
 UNTUNED = {"TD + auto": "td+auto", "SwiftTD": SWIFT}
 LEARNERS = {"TD(λ)": "td", "GTD(λ)": "tdc:eta=1*alpha", "ETD(λ)": "etd"}
-PREDICTION = {"lam": [0, 0.5, 0.8, 0.9, 1], "decay": [0, 1e-3, 1e-2, 1e-1]}
+PREDICTION = {"lam": [0, 0.5, 0.8, 0.9, 1], "decay": [0, 1e-3, 1e-2, 0.1, 0.5]}
 
 
 def with_and_without(
@@ -26,7 +26,7 @@ def with_and_without(
     better: Any = "<",
     **options: Any,
 ) -> Study:
-    """Both forms of a learner search one grid, and the correction also three values of `beta`."""
+    """Both forms of a learner search one grid, and the correction also four values of `beta`."""
     corrected = {}
     for label, text in learners.items():
         rule, colon, own = text.partition(":")
@@ -41,7 +41,7 @@ def with_and_without(
         title="Each at its best settings, but for " + " and ".join(untuned)
         if untuned
         else "Each at its best settings",
-        tune=tune | {"beta": ["0.03*alpha", "0.2*alpha", "1*alpha"]},
+        tune=tune | {"beta": ["0.003*alpha", "0.03*alpha", "0.3*alpha", "2*alpha"]},
         tune_each=True,
         untuned=list(untuned),
         claims=[
@@ -66,7 +66,7 @@ def prediction(
 
 
 def control(name: str, envs: list[str], alphas: list[float], **options: Any) -> Study:
-    tune = {"alpha": alphas, "lam": [0.3, 0.6, 0.8, 0.95], "decay": [0, 3e-4, 1.5e-3, 6e-3]}
+    tune = {"alpha": alphas, "lam": [0.3, 0.6, 0.9], "decay": [0, 3e-4, 1.5e-3, 6e-3]}
     learners, untuned = {"Sarsa(λ)": "sarsa"}, {"Sarsa + auto": "sarsa+auto"}
     return with_and_without(name, envs, learners, untuned, tune, ">", **options)
 
@@ -75,14 +75,15 @@ TD = {"TD(λ)": "td"}
 FEW = range(900_000, 900_005)
 
 studies = [
-    prediction("field-walks", ["walk-tabular", "walk-inverted", "walk-dependent"], range(-7, 2)),
-    prediction("field-collision", ["collision"], range(-11, -1)),
-    prediction("field-four-rooms", ["four-rooms"], range(-11, -2, 2), TD, seeds=30, tune_seeds=FEW),
+    prediction("field-walks", ["walk-tabular", "walk-inverted", "walk-dependent"], range(-7, 4)),
+    prediction("field-collision", ["collision"], range(-10, 0)),
+    prediction("field-four-rooms", ["four-rooms"], range(-9, 0, 2), TD, seeds=30, tune_seeds=FEW),
     prediction(
-        "field-textbook", ["walk-19", "walk-1000", "boyan-chain"], range(-6, 3), TD, steps=5000
+        "field-textbook", ["walk-19", "walk-1000", "boyan-chain"], range(-6, 5), TD, steps=5000
     ),
     prediction("field-baird", ["baird"], range(-12, -3), steps=20_000, score=Mean("rmspbe")),
-    control("field-gridworlds", ["cliff-walking", "windy-gridworld"], [0.125, 0.25, 0.5, 1, 1.4]),
+    control("field-cliff", ["cliff-walking"], [0.125, 0.25, 0.5, 1], max_steps=1000),
+    control("field-windy", ["windy-gridworld"], [0.125, 0.25, 0.5, 1], max_steps=1000),
     control(
         "field-acrobot",
         ["Acrobot-v1"],
@@ -102,14 +103,14 @@ studies = [
         whole_runs=True,
     ),
     Study(
-        {f"random-{number}": partial(random_mdp, number) for number in range(1000, 1024)},
+        {f"random-{number}": partial(random_mdp, number) for number in range(2000, 2024)},
         TD | UNTUNED,
         name="field-random",
         title="Random problems that auto was not developed on",
         seeds=30,
         steps=4000,
         whole_runs=True,
-        tune={"alpha": 2.0 ** np.arange(-14, 3)} | PREDICTION,
+        tune={"alpha": 2.0 ** np.arange(-13, 5)} | PREDICTION,
         tune_each=True,
         untuned=list(UNTUNED),
         figure=Profiles(),

@@ -162,18 +162,18 @@ def auto_prediction(steps, gamma):
         prior = N / (0.25**2 * A) if A else 1
         share = np.clip((B + 0.4 * prior) / (A + prior), 0, 1)
 
-        alpha, size = 0.2 / norm / np.sqrt(1 + 0.1 * n / used), np.linalg.norm(x)
+        alpha, size = 0.3 / norm / np.sqrt(1 + 0.15 * n / used), np.linalg.norm(x)
         alpha /= max(1, alpha * rho * (gamma * lam * np.linalg.norm(e) + size) * size)
         e, ratio = rho * (gamma * lam * e + x), max(1, ratio * gamma * lam) * rho
         U = U + alpha * (r + gamma * U @ y - U @ x) * e
 
-        batch = [steps[n - 1 - ((8 * n + j) * 0x9E3779B9 % 2**32 * n >> 32)] for j in range(8)]
-        matrix = (
-            sum(s.rho * np.outer(s.x * unit, (s.x - gamma * s.next_x) * unit) for s in batch) / 8
-        )
-        g = sum(s.rho * s.r * s.x * unit for s in batch) / 8 - matrix @ V
-        step = 5 / norm / np.sqrt(1 + 0.07 * n / used)
-        V = V + step / max(1, step * abs(g @ matrix @ g) / max(g @ g, 1e-300)) * g
+        lags = [(16 * n + j) * 0x9E3779B9 % 2**32 * n >> 32 for j in range(16)]
+        batch, anchor = [steps[n - 1 - lag] for lag in lags], 0.5 * norm / n
+        outers = [s.rho * np.outer(s.x * unit, (s.x - gamma * s.next_x) * unit) for s in batch]
+        matrix = np.mean(outers, 0)
+        g = sum(s.rho * s.r * s.x * unit for s in batch) / 16 - matrix @ V + anchor * (w - V)
+        step = 6 / norm / np.sqrt(1 + 0.07 * n / used)
+        V = V + step / max(1, step * (abs(g @ matrix @ g) / max(g @ g, 1e-300) + anchor)) * g
 
         bound = 2 * largest * min(1 / (1 - gamma), n)
         U, V = (each * min(1, bound / max(abs(each @ x), 1e-300)) for each in (U, V))

@@ -14,9 +14,10 @@ from tdax.updates.auto import Auto, inverse
 from tdax.updates.learner import Learner, State, Transition, checked_update
 from tdax.updates.vectors import Features, dense, dot
 
-# Chosen on `random_mdp(0)` to `random_mdp(79)`, where halving or doubling any changes little.
-_LAM, _STEP, _STEP_DECAY = 0.9, 0.2, 0.1
-_REPLAY_STEP, _REPLAY_DECAY, _KEPT, _REPLAYED = 2.5, 0.07, 512, 8
+# Chosen on `random_mdp` problems below 2000. Halving or doubling any changes little.
+_LAM, _STEP, _STEP_DECAY = 0.9, 0.3, 0.15
+_REPLAY_STEP, _REPLAY_DECAY, _KEPT, _REPLAYED = 3, 0.07, 512, 16
+_ANCHOR = 0.5  # Replay is drawn to the blend with the weight of so many steps, or it would overfit.
 _AVERAGING = 3  # Of n steps, the average leans on about the last n / 3.
 _PRIOR_SHARE, _PRIOR_SPREAD = 0.4, 0.25
 _MOST_RATIO = 32  # Of a product of importance ratios, past which the trace is shortened.
@@ -142,17 +143,17 @@ class AutoPrediction(Auto):
     def _replay(self, own: _Own, unit: jax.Array) -> jax.Array:
         """The mean TD(0) update of some recent steps, cut short where it would overshoot."""
         held, d = jnp.clip(own.age, 1, _KEPT).astype(jnp.uint32), len(unit)
-        spread = (own.steps * _REPLAYED + jnp.arange(_REPLAYED, dtype=jnp.uint32)) * jnp.uint32(
-            _GOLDEN
-        )
+        draws = own.steps * _REPLAYED + jnp.arange(_REPLAYED, dtype=jnp.uint32)
+        spread, anchor = draws * jnp.uint32(_GOLDEN), _ANCHOR * own.mean_norm / own.age
         rows = own.recent[(own.steps - 1 - jax.lax.mulhi(spread, held)) % _KEPT]
         x, next_x, (reward, rho) = rows[:, :d] * unit, rows[:, d:-2] * unit, rows[:, -2:].T
         difference = x - self.core.gamma * next_x
         direction = (rho * (reward - difference @ own.replayed) / _REPLAYED) @ x
+        direction += anchor * (_blend(own) - own.replayed)
         along = direction * _per_value(own)
         curvature = abs(jnp.mean(rho * (x @ along) * (difference @ along))) * inverse(along @ along)
         step = self.gain * self._step(own, _REPLAY_STEP, _REPLAY_DECAY)
-        return step / jnp.maximum(1, step * curvature) * direction
+        return step / jnp.maximum(1, step * (curvature + anchor)) * direction
 
     def _weigh(self, own: _Own, t: Transition, fade: jax.Array) -> _Evidence:
         """The evidence after this step, on predictions that were made before it."""
