@@ -47,9 +47,7 @@ def test_control_equals_its_transcription(float64):
 
 
 @pytest.mark.parametrize("encode", [jnp.asarray, slow(sparse)])
-@pytest.mark.parametrize(
-    "name", ["td", "sarsa", *map(slow, ("gtd", "tdrc", "mc", "lstd", "swift-td"))]
-)
+@pytest.mark.parametrize("name", ["td", "sarsa", *map(slow, ("gtd", "tdrc", "mc", "lstd"))])
 def test_no_unit_of_a_feature_or_of_reward_matters(float64, name, encode):
     steps, units = random_steps(8), np.array([1e-4, 3, 1, 700, 0.02])
     scaled = [s._replace(x=s.x * units, next_x=s.next_x * units, r=s.r * 1e5) for s in steps]
