@@ -76,7 +76,10 @@ GROUPS: dict[str, dict[str, dict[str, Any]]] = {
     },
 }
 GROUPS["published"] = {
-    **{f"tdrc-{name}": {} for name in ("walks", "walks-constant", "walks-eta", "boyan", "baird")},
+    **{
+        f"tdrc-{name}": {}
+        for name in ("walks", "walks-constant", "walks-eta", "boyan", "baird", "baird-eta")
+    },
     **GROUPS["collision"],
     **{f"textbook-{name}": {} for name in ("walk", "cliff", "access-control", "baird")},
 }

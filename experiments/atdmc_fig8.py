@@ -12,6 +12,6 @@ study = Study(
     name="atdmc-fig8",
     title="Sarsa(λ) on Mountain Car with ATDMC; beta = 0 is the plain learner",
     settings={"alpha": {f"{step}/8": step / 8 for step in (0.8, 1, 1.4, 2)}, "beta": BETAS},
-    figure=Sensitivity("beta"),
+    figure=Sensitivity("beta", ylim=(160, 320)),
     claims=[claim for step in (0.8, 1) for claim in best_beta_in_the_middle(f"{step}/8", BETAS)],
 )

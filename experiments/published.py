@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from tdax import Arm, Claim, Curves, Divergence, FiniteMDP, Mean, Sensitivity, Study, make_problem
@@ -85,17 +86,26 @@ def areas(steps: str) -> list[Claim]:
     ]
 
 
-def gtd2_with_eta() -> Study:
-    """GTD2 misses with `eta = alpha`, so this asks whether its authors may have tuned `eta`."""
-    claims = [
-        near(f"GTD2's area on {env}, with eta tuned,", Arm("GTD2", {"env": env}), row[-1])
-        for env, row in AREAS.items()
-    ]
-    study = tdrc(
-        "tdrc-walks-eta", list(AREAS), "GTD2 with eta tuned too", "+adagrad", claims=claims
+def with_eta(study: Study) -> Study:
+    """GTD2 and TDC miss in places with `eta = alpha`. Would they if its authors had tuned `eta`?"""
+    agents = {
+        "TDRC": "tdrc+adagrad:eta=1*alpha",
+        "TDC": "tdc+adagrad",
+        "GTD2": "gtd2-lambda+adagrad",
+    }
+    return study.replace(
+        name=f"{study.name}-eta",
+        title=f"{study.title} and eta tuned",
+        agents=agents,
+        settings={"lam": 0},
+        tune={**study.tune, "eta": [f"{2.0**k:g}*alpha" for k in range(-4, 7, 2)]},
+        tune_seeds=range(900_000, 900_020),
+        claims=[
+            msgspec.structs.replace(claim, text=f"With eta tuned, {claim.text}")
+            for claim in study.claims
+            if claim.arms()[0].agent in ("TDC", "GTD2")
+        ],
     )
-    tune = {**study.tune, "eta": [f"{2.0**k:g}*alpha" for k in range(-6, 3)]}
-    return study.replace(agents={"GTD2": "gtd2-lambda+adagrad"}, settings={"lam": 0}, tune=tune)
 
 
 LATE = Mean("episode_return", first=401)
@@ -110,7 +120,6 @@ studies = [
         "TDRC's walks, with constant steps",
         claims=areas("constant steps"),
     ),
-    gtd2_with_eta(),
     tdrc(
         "tdrc-boyan",
         tdrc_boyan(),
@@ -183,3 +192,4 @@ studies = [
         ],
     ),
 ]
+studies += [with_eta(study) for study in studies if study.name in ("tdrc-walks", "tdrc-baird")]

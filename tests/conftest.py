@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from tdax import cli
-from tdax.study import programs, scheduler
+from tdax.study import block, programs, scheduler
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=100)
@@ -62,4 +62,18 @@ def trained(monkeypatch):
         return train(seeds, *rest)
 
     monkeypatch.setattr(scheduler, "train", counting)
+    return counts
+
+
+@pytest.fixture
+def taken(monkeypatch):
+    """The steps that runs have taken since it was last cleared."""
+    counts, advance = [], block.Block.advance
+
+    def counting(self, steps):
+        before = self.steps
+        advance(self, steps)
+        counts.append((self.steps - before).sum())
+
+    monkeypatch.setattr(block.Block, "advance", counting)
     return counts

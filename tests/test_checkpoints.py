@@ -11,7 +11,7 @@ import xarray as xr
 from support import Tabular, slow
 
 import tdax
-from tdax.study import block, checkpoints, scheduler, workers
+from tdax.study import checkpoints, scheduler, workers
 
 # One episode, which outlasts the whole run.
 ENDLESS = ["compare", "continuing-chain", "td", "--seeds", "1", "--max-steps", "10000000"]
@@ -21,20 +21,6 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 tdax.study.scheduler._CHECKPOINT_SECONDS = tdax.study.workers._CALL_SECONDS = 0.05
 tdax.cli.main()
 """
-
-
-@pytest.fixture
-def taken(monkeypatch):
-    """The steps that runs have taken since it was last cleared."""
-    counts, advance = [], block.Block.advance
-
-    def counting(self, steps):
-        before = self.steps
-        advance(self, steps)
-        counts.append((self.steps - before).sum())
-
-    monkeypatch.setattr(block.Block, "advance", counting)
-    return counts
 
 
 def stored(folder):

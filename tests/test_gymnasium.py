@@ -13,7 +13,7 @@ from support import Tabular, slow
 
 import tdax
 from tdax.envs.hosted import Copy
-from tdax.study import block, signatures
+from tdax.study import signatures
 
 SUCCESSORS = np.clip(np.arange(5)[:, None] + [-1, 1], 0, 4)
 REWARDS = np.arange(10).reshape(5, 2) / 10 - 1
@@ -164,34 +164,20 @@ def slippery():
     return gymnasium.wrappers.TransformReward(env, lambda reward: 2 * reward)
 
 
-@pytest.fixture
-def stepped(monkeypatch):
-    """The steps that each call has taken its runs through."""
-    counts, advance = [], block.Block.advance
-
-    def counting(self, steps):
-        before = self.steps
-        advance(self, steps)
-        counts.append((self.steps - before).sum())
-
-    monkeypatch.setattr(block.Block, "advance", counting)
-    return counts
-
-
-def test_a_longer_budget_goes_on_only_from_this_users_pickles(tmp_path, stepped, monkeypatch):
+def test_a_longer_budget_goes_on_only_from_this_users_pickles(tmp_path, taken, monkeypatch):
     def run(steps, out=None, **options):
-        stepped.clear()
+        taken.clear()
         options = {"seeds": 3, "every": 50, "evaluate": 2, "max_steps": 9} | options
         return tdax.compare(slippery, ["sarsa"], steps=steps, out=out, **options)
 
     run(100, tmp_path / "mine")
     shutil.copytree(tmp_path / "mine", tmp_path / "theirs")
     resumed = run(250, tmp_path / "mine")
-    assert sum(stepped) == 3 * 150
+    assert sum(taken) == 3 * 150
     monkeypatch.setattr(signatures, "_secret", lambda: b"another")
     with pytest.warns(UserWarning, match="not written from this account"):
         unbroken = run(250, tmp_path / "theirs")
-    assert sum(stepped) == 3 * 250
+    assert sum(taken) == 3 * 250
     xr.testing.assert_identical(resumed, unbroken)
     assert np.isfinite(resumed.greedy_return).all()
     same_runs(resumed, run(250, evaluate=None))
