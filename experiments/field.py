@@ -66,7 +66,7 @@ def prediction(
 
 
 def control(name: str, envs: list[str], alphas: list[float], **options: Any) -> Study:
-    tune = {"alpha": alphas, "lam": [0.3, 0.6, 0.9], "decay": [0, 3e-4, 1.5e-3, 6e-3]}
+    tune = {"alpha": alphas, "lam": [0, 0.3, 0.6, 0.9, 0.95], "decay": [0, 3e-4, 1.5e-3, 6e-3]}
     learners, untuned = {"Sarsa(λ)": "sarsa"}, {"Sarsa + auto": "sarsa+auto"}
     return with_and_without(name, envs, learners, untuned, tune, ">", **options)
 
@@ -87,7 +87,7 @@ studies = [
     control(
         "field-acrobot",
         ["Acrobot-v1"],
-        [0.03, 0.06, 0.125],
+        [0.015, 0.03, 0.06, 0.125, 0.25],
         episodes=50,
         settings={"tiles": 2},
         tune_seeds=range(900_000, 900_010),

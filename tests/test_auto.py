@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import transcriptions
+from gymnax.environments import environment, spaces
 from support import slow, sparse, weights_after
 from tdax.experiments.generated_mdps import random_mdp
 from transcriptions import random_steps
@@ -52,10 +53,31 @@ def test_no_unit_of_a_feature_or_of_reward_matters(float64, name, encode):
     steps, units = random_steps(8), np.array([1e-4, 3, 1, 700, 0.02])
     scaled = [s._replace(x=s.x * units, next_x=s.next_x * units, r=s.r * 1e5) for s in steps]
     learner = parse_agent(f"{name}+auto")[0]
-    expected = weights_after(learner, steps, encode)
-    np.testing.assert_allclose(
-        weights_after(learner, scaled, encode) * units / 1e5, expected, atol=1e-9
+    expected, found = (
+        weights_after(learner.for_features(np.array([own[0].x, own[0].x + own[1].x])), own, encode)
+        for own in (steps, scaled)
     )
+    np.testing.assert_allclose(found * units / 1e5, expected, atol=1e-9)
+
+
+@pytest.mark.optimised
+def test_control_learns_with_gaussians_on_a_space_without_bounds():
+    class Line(environment.Environment):
+        default_params = environment.EnvParams(max_steps_in_episode=200)
+
+        def reset_env(self, key, params):
+            return jnp.zeros(1), environment.EnvState(time=0)
+
+        def step_env(self, key, state, action, params):  # Its `time` serves as its place.
+            at = jnp.maximum(state.time + 2 * action - 1, 0)
+            return jnp.array([at / 20]), state.replace(time=at), -1.0, at >= 20, {}
+
+        def action_space(self, params):
+            return spaces.Discrete(2)
+
+    sarsa = tdax.Sarsa(features=lambda obs: jnp.exp(-50 * (obs[0] - jnp.linspace(0, 1, 11)) ** 2))
+    runs = tdax.compare(Line(), [tdax.auto(sarsa)], seeds=10, episodes=100)
+    assert runs.steps.isel(episode=slice(50, None)).mean(skipna=False) < 30  # The least is 20.
 
 
 def test_a_study_is_as_free_of_units_in_float32():

@@ -116,6 +116,9 @@ def test_a_crowd_of_settings_gives_what_each_does_alone(float64, env, agent):
 
 def test_whole_runs_sum_what_episodes_record_and_can_go_on(tmp_path):
     options = {"seeds": 2, "every": 50, "max_steps": 30}
+    with pytest.raises(tdax.InputError, match="keeps no episodes"):
+        tdax.compare("cliff-walking", ["sarsa"], steps=100, whole_runs=True, **options)
+    options["score"] = tdax.Mean("episode_return_by_step")
     tdax.compare("cliff-walking", ["sarsa"], steps=100, whole_runs=True, out=tmp_path, **options)
     whole = tdax.compare(
         "cliff-walking", ["sarsa"], steps=200, whole_runs=True, out=tmp_path, **options

@@ -119,7 +119,12 @@ class Mean(_Score, frozen=True):
             )
 
     def check_whole_runs(self, steps: int, every: int) -> None:
-        """Refuses a part of a run that has only one row, unless its ends are records by step."""
+        """Refuses what a run's one row and its records by step cannot give."""
+        if self.variable in ("episode_return", "steps"):
+            raise InputError(
+                f"whole_runs keeps no episodes to take a mean {self.variable} over; leave it out, "
+                "or give every and the score Mean('episode_return_by_step')"
+            )
         if any(edge % every and edge != steps for edge in self._edges(steps)):
             raise InputError(
                 "with whole_runs, a part of an area must start and end on records by step; "

@@ -39,7 +39,9 @@ class AutoControl(Auto, Correction):
     def init(self, x: Features) -> State:
         # Where all active features have one value, as tiles do, none has a size of its own.
         alike = isinstance(x, Sparse) and jnp.ndim(x.value) == 0
-        sizes = self.first_sizes(x.size) if self.rescales and not alike else None
+        # Sizes learned only from visits would make a distant Gaussian's tail a spike, and diverge.
+        known = self.sizes is not None
+        sizes = self.first_sizes(x.size) if self.rescales and known and not alike else None
         zeros, zero = jnp.zeros(x.size), jnp.zeros(())
         return self._with_history(super().init(x), _History(zeros, zeros, zero, zero, sizes))
 

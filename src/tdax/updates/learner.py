@@ -143,6 +143,8 @@ def learn(learner: Learner, transitions: Transition, ended: jax.Array) -> State:
         transitions: `x` and `next_x` of shape `[T, d]`, `reward` `[T]`, `rho` `[T]` or a number.
         ended: `[T]`, true at the last step of each episode, however it ended.
     """
+    if not isinstance(learner, Learner):
+        raise InputError(f"learn takes a learner such as tdax.auto(tdax.TD()), not {learner!r}")
     learner, ended = learner.untied(), jnp.asarray(ended, bool)
     steps = jnp.arange(len(ended))
     x, next_x = (
