@@ -20,6 +20,46 @@ Rows that start with "Tuned" or "Control" are our own questions, not the papers'
 `make extensions` runs these studies of [the added methods](extensions.md), in about 45 minutes of
 one core. [The replication](replication.md#tuned-boyan) sets `auto` against fully tuned learners.
 """,
+    "published": """
+# Published results, redrawn
+
+`make published` runs other people's experiments with tdax's [learners and problems](linear.md), in
+about 10 minutes on two cores. The column "Paper" has their number. Those of Ghiassian et al. (2020) and
+Ghiassian and Sutton (2021) were read off their plots. The textbook is Sutton and Barto (2018). Nothing
+was tuned towards a number: steps are chosen by their own scores, on other seeds.
+""",
+    "field": """
+# The correction and auto, judged
+
+`make field` asks two questions on [the field's problems](linear.md#problems), in about 20 minutes on
+two cores. Each tuned learner gets its best `alpha`, `lam` and `decay` for each problem, from one grid and
+on seeds of its own. With ATDMC it also chooses among four values of `beta`.
+
+**Does the correction help a tuned learner?** Seldom by much. It cuts TD(λ)'s error by a tenth on Four
+Rooms and by under 1% on every other problem here. It helps GTD(λ) by up to a seventh. In control it gains on
+Acrobot and the cliff.
+
+**Does `auto`, with nothing tuned, match them?** Nearly. The table divides its mean error by theirs.
+
+| Problems | Tuned TD(λ): median | Tuned TD(λ): worst | SwiftTD: median |
+|---|---|---|---|
+| The field's nine | 1.07 | 1.17 | 0.37 |
+| 24 random ones | 0.83 | 1.23 | 0.54 |
+| All 33 | 0.86 | 1.23 | 0.50 |
+
+It does worse on [ATDMC's own walk](replication.md#tuned-walk), where the ratio of errors at episodes'
+ends is 3.2.
+
+The random problems come from the generator that `auto` was developed on, with new seeds. An earlier
+draw of 24 had a worst ratio of 1.8, so four of those joined the development set and these were drawn
+afresh. SwiftTD has one setting throughout, the best of 81 on 12 other random problems. It was made
+for on-policy problems, and most of these are not.
+
+In control `auto` is within 5% of tuned Sarsa(λ) or better, here and on
+[Mountain Car](replication.md#tuned-mountain-car) and [CartPole](replication.md#tuned-cartpole). Its
+constants were chosen on those two, Acrobot and the cliff, with other seeds. Only the windy gridworld and
+access control were new to it.
+""",
 }
 
 NOTES = {
@@ -53,14 +93,15 @@ NOTES = {
     "atdmc-memory": """The state grows in step with the table: two more vectors and a log of fixed
         length. It does not depend on the episode's length.""",
     "tuned-boyan": """With a decaying step and traces, plain TD(λ) is three times better than at the
-        paper's settings. ATDMC still gains on it, by under a tenth, and rescues GTD and GTD2. `auto`
-        gives about the same error with any learner, and loses to tuned TD(λ) and TDC. Plain GTD and
-        GTD2 win at an edge of the grid, so a wider one might narrow their gaps.""",
+        paper's settings. ATDMC still gains on it, by under a tenth, and rescues GTD and GTD2.
+        Untuned `auto` does too, but its error is a tenth above that of tuned TD(λ) and TDC. Plain
+        GTD and GTD2 win at an edge of the grid, so a wider one might narrow their gaps.""",
     "tuned-walk": """Tuned ATDMC beats each tuned learner in mean error, though plain TD(λ) and
         ETD(λ) end lower. The returns here have no noise but that of the importance weights, which
-        favours it. `auto` beats only tuned ETD(λ).""",
+        favours it. `auto` loses to every tuned learner: `td+auto` is about one episode behind
+        TD(λ), where each early episode cuts the error to a third.""",
     "tuned-mountain-car": """Once the plain learner has a tuned trace and a decaying step, ATDMC
-        adds nothing that can be measured. `auto` still gains about an eighth.""",
+        adds nothing that can be measured. `auto`, untuned, gains about an eighth.""",
     "tuned-cartpole": """Once tuned, the three are level, and all near the least possible score of
         100. Runs here last 300 episodes. The plain learner's best step is the grid's largest.""",
     "grl-samples": """The KL term nearly halves the generated transitions' error under the true dynamics.
@@ -84,24 +125,25 @@ NOTES = {
     "grl-controls-mountain-car": """No source of samples makes a clear difference, not even the true
         dynamics. Of 1, 2 and 4 updates a step, 30 other seeds picked 2, narrowly. That DQN takes half
         of GRL's time for a whole run, and leads it by a gap that 50 seeds cannot resolve.""",
-    "auto-boyan": """At the paper's step, `auto` more than halves ATDMC's error for every learner,
-        and has no floor of noise.""",
-    "auto-walk": """`auto` cuts the three slow learners' error to about a third of ATDMC's. ETD(λ)
-        is already fast here and gains nothing.""",
+    "auto-boyan": """With no settings, `auto` more than halves the error that ATDMC has at the
+        paper's, for every learner.""",
+    "auto-walk": """`auto` cuts the three slow learners' error to a quarter of ATDMC's or less.
+        ETD(λ) is already fast at the paper's settings, and `auto` is worse than those.""",
     "auto-mountain-car": """`auto` is better at every step, and no run diverges. The claims average
         over the steps.""",
     "auto-cartpole": """`auto` is better at every step and far less sensitive to it. The least
         possible score is 100.""",
-    "continuing-discounted": """Against exact values, both corrections remove the early error at
-        once. ATDMC then stays at a floor that plain TD(0) goes on to pass.""",
+    "continuing-discounted": """Against exact values, ATDMC and `auto` both remove the early error
+        at once. ATDMC then stays at a floor that plain TD(0) goes on to pass.""",
     "continuing-cut": """Random cuts reach the same values. Their returns are noisier than
         discounted ones, so the floor is higher.""",
-    "continuing-average": """Both corrections help early and lose over the whole run: undiscounted
-        returns over a window are noisy, and plain differential TD is already quick here.""",
+    "continuing-average": """ATDMC helps early and loses over the whole run: undiscounted returns
+        over a window are noisy, and plain differential TD is already quick here. `auto` gains
+        throughout.""",
     "baselines-boyan": """LSTD(λ) is the bound. The tuned incremental methods lie close together
-        above it, with true online TD(λ) the nearest.""",
+        above it, with true online TD(λ) the nearest. `auto` is not tuned.""",
     "baselines-mountain-car": """With `alpha` and `lam` tuned, true online Sarsa(λ) and replacing
-        traces are level, and `auto` beats both.""",
+        traces are level, and untuned `auto` beats both.""",
     "baselines-baird": """TD(0) diverges in every run, and the gradient methods in none. Their RMSE
         falls very slowly, because the projected error is nearly flat along what remains.""",
     "fast-dqn-cartpole": """`fast-dqn` converges in about a seventh of DQN's episodes, and in fewer
@@ -120,4 +162,47 @@ NOTES = {
     "larger-breakout": """`fast-dqn` leads for most of the run, but at half the budget it is about
         level with DQN's final return, not above it. GRL is harmed: a small GAN is a poor model of
         binary images, even with its samples rounded to bits.""",
+    "tdrc-walks": """Five of the six learners lie within 15% of their published areas, or on that
+        line, and TD's best steps are the published ones. All of our areas are a little larger. GTD2
+        misses on two walks; [its second step](#tdrc-walks-eta) accounts for that.""",
+    "tdrc-walks-constant": """The authors' script uses constant steps, and we could not confirm that
+        their plot shows Adagrad. With constant steps the areas are an eighth to a half too large
+        and TD's best steps are not theirs, so Adagrad is the likelier reading.""",
+    "tdrc-boyan": """The published areas are multiples of TDRC's. The order is theirs, TD agrees,
+        and GTD2 and TDC lie at the ends of the 15%. Every learner is best at the largest step that
+        their protocol allows. Their script also scores with a model whose chances at state 2 sum to
+        1.5, where we use the true one.""",
+    "tdrc-baird": """As published, the three gradient learners converge and the others do not. With
+        `eta` equal to `alpha` their multiples miss: TDC's area is 1.2 times TDRC's, not 0.8, and
+        GTD2's 4.4 times, not 1.5.""",
+    "textbook-walk": """The error and the shape are the textbook's: a middle λ is best, and true
+        online TD(λ) stays stable at large steps.""",
+    "textbook-cliff": """As in the textbook, Q-learning walks the edge and falls while it explores,
+        and Sarsa keeps its distance.""",
+    "textbook-access-control": """The late rate is 2.64, which is barely within 15% of the
+        textbook's 2.31. Solving the task exactly gives 2.748 for the best policy, 2.647 for the
+        best ε-greedy one and 2.181 for accepting everyone. So our runs sit at the limit, and the
+        textbook's figure is well below it. It is one run's own estimate of its rate, not a measured
+        mean.""",
+    "textbook-baird": """TD diverges in every run. TDC's projected error falls to near 0 while its
+        value error stays near 2, as in the textbook's figure.""",
+    "field-walks": """The correction adds nothing to TD(λ) on any walk. It helps GTD(λ) on two, and
+        ETD(λ) on one, by more than 1%.""",
+    "field-collision": """With a long trace and a decaying step, the three learners are level, and
+        the correction's gains are under 2%.""",
+    "field-four-rooms": """This is the one problem where the correction clearly helps tuned TD(λ).
+        `auto` is an eighth worse than TD(λ), and SwiftTD's setting is unstable here.""",
+    "field-textbook": """On these on-policy problems, tuning picks the smallest `beta`: the
+        correction is best left out. `auto` is within a tenth of tuned TD(λ).""",
+    "field-baird": """TD(λ) and ETD(λ) can only be tuned to stand still. Returns cannot help, since
+        the behaviour almost never follows the target for long. `auto` keeps TD bounded but does not
+        solve the problem, and GTD(λ) does.""",
+    "field-random": """The problems differ in size, discount, noise, policies and the scales of
+        their features. The four largest gains are where those scales differ, which one `alpha`
+        cannot suit.""",
+    "field-access-control": """All three come near the best ε-greedy rate early, and are level.""",
+    "tdrc-walks-eta": """With `eta` tuned, GTD2 agrees on all three walks. So the published plot
+        probably tuned it, though the script does not.""",
+    "tdrc-baird-eta": """Tuning `eta` closes most of that gap too. The multiples become 0.92 and
+        1.23, in the published order.""",
 }
