@@ -128,7 +128,8 @@ NOTES = {
     "auto-boyan": """With no settings, `auto` more than halves the error that ATDMC has at the
         paper's, for every learner.""",
     "auto-walk": """`auto` cuts the three slow learners' error to a quarter of ATDMC's or less.
-        ETD(λ) is already fast at the paper's settings, and `auto` is worse than those.""",
+        ETD(λ) is already fast at the paper's settings. With `auto` it ends lower, but its slower
+        start costs it the mean.""",
     "auto-mountain-car": """`auto` is better at every step, and no run diverges. The claims average
         over the steps.""",
     "auto-cartpole": """`auto` is better at every step and far less sensitive to it. The least
@@ -205,4 +206,8 @@ NOTES = {
         probably tuned it, though the script does not.""",
     "tdrc-baird-eta": """Tuning `eta` closes most of that gap too. The multiples become 0.92 and
         1.23, in the published order.""",
+    "field-cliff": """The correction gains about 5%, at the smallest `beta`. `auto` is level with
+        tuned Sarsa(λ).""",
+    "field-windy": """Even the smallest `beta` does a little harm. `auto` is 6% better than tuned
+        Sarsa(λ).""",
 }
