@@ -31,13 +31,13 @@ was tuned towards a number: steps are chosen by their own scores, on other seeds
     "field": """
 # The correction and auto, judged
 
-`make field` asks two questions on [the field's problems](linear.md#problems), in about 20 minutes on
+`make field` asks two questions on [the field's problems](linear.md#problems), in about 15 minutes on
 two cores. Each tuned learner gets its best `alpha`, `lam` and `decay` for each problem, from one grid and
 on seeds of its own. With ATDMC it also chooses among four values of `beta`.
 
 **Does the correction help a tuned learner?** Seldom by much. It cuts TD(λ)'s error by a tenth on Four
-Rooms and by under 1% on every other problem here. It helps GTD(λ) by up to a seventh. In control it gains on
-Acrobot and the cliff.
+Rooms and gains under 1% on every other problem here. It helps GTD(λ) by up to a seventh. In control it gains only on
+the cliff.
 
 **Does `auto`, with nothing tuned, match them?** Nearly. The table divides its mean error by theirs.
 
@@ -102,8 +102,9 @@ NOTES = {
         TD(λ), where each early episode cuts the error to a third.""",
     "tuned-mountain-car": """Once the plain learner has a tuned trace and a decaying step, ATDMC
         adds nothing that can be measured. `auto`, untuned, gains about an eighth.""",
-    "tuned-cartpole": """Once tuned, the three are level, and all near the least possible score of
-        100. Runs here last 300 episodes. The plain learner's best step is the grid's largest.""",
+    "tuned-cartpole": """The three are level, and all near the least possible score of 100. Runs
+        here last 300 episodes. The tuned learners are best at the grid's largest `alpha` and `lam`,
+        so a wider one might gain a little.""",
     "grl-samples": """The KL term nearly halves the generated transitions' error under the true dynamics.
         A generator that draws its own actions and flags matches the data's marginals far worse,
         which is why ours is told them.""",
@@ -192,7 +193,8 @@ NOTES = {
     "field-collision": """With a long trace and a decaying step, the three learners are level, and
         the correction's gains are under 2%.""",
     "field-four-rooms": """This is the one problem where the correction clearly helps tuned TD(λ).
-        `auto` is an eighth worse than TD(λ), and SwiftTD's setting is unstable here.""",
+        `auto` is an eighth worse than TD(λ). SwiftTD's setting is unstable here, and lies off the
+        plot.""",
     "field-textbook": """On these on-policy problems, tuning picks the smallest `beta`: the
         correction is best left out. `auto` is within a tenth of tuned TD(λ).""",
     "field-baird": """TD(λ) and ETD(λ) can only be tuned to stand still. Returns cannot help, since
@@ -210,4 +212,6 @@ NOTES = {
         tuned Sarsa(λ).""",
     "field-windy": """Even the smallest `beta` does a little harm. `auto` is 6% better than tuned
         Sarsa(λ).""",
+    "field-acrobot": """The three are level. The scores are noisy, so the choice among ATDMC's 400
+        settings is partly luck, and another might gain more.""",
 }

@@ -77,11 +77,26 @@ FEW = range(900_000, 900_005)
 studies = [
     prediction("field-walks", ["walk-tabular", "walk-inverted", "walk-dependent"], range(-7, 4)),
     prediction("field-collision", ["collision"], range(-10, 0)),
-    prediction("field-four-rooms", ["four-rooms"], range(-9, 0, 2), TD, seeds=30, tune_seeds=FEW),
+    prediction(
+        "field-four-rooms",
+        ["four-rooms"],
+        range(-9, 0, 2),
+        TD,
+        seeds=30,
+        tune_seeds=FEW,
+        figure=Scoreboard(xlim=(0.1, 0.2)),
+    ),
     prediction(
         "field-textbook", ["walk-19", "walk-1000", "boyan-chain"], range(-6, 5), TD, steps=5000
     ),
-    prediction("field-baird", ["baird"], range(-12, -3), steps=20_000, score=Mean("rmspbe")),
+    prediction(
+        "field-baird",
+        ["baird"],
+        range(-12, -3),
+        steps=20_000,
+        score=Mean("rmspbe"),
+        figure=Scoreboard(xlim=(0, 10)),
+    ),
     control("field-cliff", ["cliff-walking"], [0.125, 0.25, 0.5, 1], max_steps=1000),
     control("field-windy", ["windy-gridworld"], [0.125, 0.25, 0.5, 1], max_steps=1000),
     control(
