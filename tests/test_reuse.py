@@ -10,8 +10,11 @@ import optax
 import pytest
 from gymnax.wrappers import LogWrapper
 from support import Toy, slow
+from threadpoolctl import threadpool_limits
 
 import tdax
+from tdax.agents.registry import bind
+from tdax.envs.off_policy import four_rooms
 from tdax.run import cache
 from tdax.study import programs
 
@@ -141,3 +144,11 @@ def test_the_cache_keeps_its_newest_entries_within_its_bound(tmp_path, monkeypat
         os.utime(entry, (age, age))
     compile_something(5)
     assert (older.exists(), newer.exists()) == (False, True)
+
+
+def test_the_tables_that_a_fingerprint_covers_do_not_depend_on_the_cores():
+    def tables(threads):
+        with threadpool_limits(threads):
+            return bind(tdax.TD(), tdax.make_problem(four_rooms())).errors
+
+    np.testing.assert_equal(tables(1), tables(2))

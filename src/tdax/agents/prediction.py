@@ -11,6 +11,7 @@ import numpy as np
 from tdax.agents.exploration import own_uniform
 from tdax.agents.linear import LinearAgent, LinearState
 from tdax.core.agent import Metrics, Step
+from tdax.core.blas import one_thread
 from tdax.core.errors import InputError
 from tdax.core.flow import computed_once
 from tdax.core.problem import Problem
@@ -132,6 +133,7 @@ def _tables(problem: Problem, gamma: float, differential: bool, seed: int) -> tu
     return kept[key]
 
 
+@one_thread()
 def error_terms(mdp: FiniteMDP, X: Table, gamma: float, differential: bool) -> Errors:
     moves, reward = mdp.chain(mdp.target)
     shares = mdp.live / mdp.live.sum() if mdp.weighting is None else mdp.weighting

@@ -11,6 +11,7 @@ from gymnax.environments import environment, spaces
 from numpy.typing import ArrayLike
 from scipy.sparse import csgraph
 
+from tdax.core.blas import one_thread
 from tdax.core.errors import InputError
 from tdax.core.tables import Table, Tabulated, choose, lookup
 from tdax.envs import toy_text
@@ -154,6 +155,7 @@ class FiniteMDP(Tabulated):
         joint = (policy * self.live[:, None])[..., None] * self.transitions
         return joint.sum(1) * (1 - self.stop), (joint * self.rewards).sum((1, 2))
 
+    @one_thread()
     def values(self, gamma: float | None = None) -> Table:
         """The target policy's exact state values, shape `[S]`."""
         gamma = self.gamma if gamma is None else gamma
@@ -168,6 +170,7 @@ class FiniteMDP(Tabulated):
                 )
         return np.linalg.solve(np.eye(len(reward)) - gamma * moves, reward)
 
+    @one_thread()
     def differential_values(self) -> tuple[Table, float]:
         """A continuing task's `[S]` differential values, with mean zero, and its reward rate."""
         moves, reward = self.chain(self.target)
@@ -181,6 +184,7 @@ class FiniteMDP(Tabulated):
         solution = np.linalg.solve(system, np.append(reward, 0))
         return solution[:-1], float(solution[-1])
 
+    @one_thread()
     def visits(self) -> Table:
         """The share of steps that the behaviour policy takes from each state, shape `[S]`."""
         moves = np.einsum("sa,sat->st", self.behaviour, self.transitions) * self.live
