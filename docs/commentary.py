@@ -214,4 +214,7 @@ NOTES = {
         Sarsa(λ).""",
     "field-acrobot": """The three are level. The scores are noisy, so the choice among ATDMC's 400
         settings is partly luck, and another might gain more.""",
+    "collision-td": """x""",
+    "collision-gradient": """x""",
+    "collision-emphatic": """x""",
 }
