@@ -25,7 +25,8 @@ one core. [The replication](replication.md#tuned-boyan) sets `auto` against full
 
 `make published` runs other people's experiments with tdax's [learners and problems](linear.md), in
 about 10 minutes on two cores. The column "Paper" has their number. Those of Ghiassian et al. (2020) and
-Ghiassian and Sutton (2021) were read off their plots. The textbook is Sutton and Barto (2018). Nothing
+Ghiassian and Sutton (2021) were read off their plots. The textbook is Sutton and Barto (2018), whose
+set-ups and numbers we have second-hand. Nothing
 was tuned towards a number: steps are chosen by their own scores, on other seeds.
 """,
     "field": """
@@ -177,17 +178,17 @@ NOTES = {
     "tdrc-baird": """As published, the three gradient learners converge and the others do not. With
         `eta` equal to `alpha` their multiples miss: TDC's area is 1.2 times TDRC's, not 0.8, and
         GTD2's 4.4 times, not 1.5.""",
-    "textbook-walk": """The error and the shape are the textbook's: a middle λ is best, and true
-        online TD(λ) stays stable at large steps.""",
-    "textbook-cliff": """As in the textbook, Q-learning walks the edge and falls while it explores,
-        and Sarsa keeps its distance.""",
+    "textbook-walk": """The least error is 0.256, at the published settings. True online TD(λ) stays
+        stable at large steps.""",
+    "textbook-cliff": """Q-learning learns the path along the edge and falls while it explores, so
+        Sarsa earns more.""",
     "textbook-access-control": """The late rate is 2.64, which is barely within 15% of the
         textbook's 2.31. Solving the task exactly gives 2.748 for the best policy, 2.647 for the
         best ε-greedy one and 2.181 for accepting everyone. So our runs sit at the limit, and the
-        textbook's figure is well below it. It is one run's own estimate of its rate, not a measured
-        mean.""",
-    "textbook-baird": """TD diverges in every run. TDC's projected error falls to near 0 while its
-        value error stays near 2, as in the textbook's figure.""",
+        textbook's figure is well below it. That may be one run's own estimate of its rate, where
+        ours is the mean reward.""",
+    "textbook-baird": """TD diverges in every run. TDC's projected error falls to near 0, while its
+        value error stays near 2.""",
     "field-walks": """The correction adds nothing to TD(λ) on any walk. It helps GTD(λ) on two, and
         ETD(λ) on one, by more than 1%.""",
     "field-collision": """With a long trace and a decaying step, the three learners are level, and
@@ -214,7 +215,13 @@ NOTES = {
         Sarsa(λ).""",
     "field-acrobot": """The three are level. The scores are noisy, so the choice among ATDMC's 400
         settings is partly luck, and another might gain more.""",
-    "collision-td": """x""",
-    "collision-gradient": """x""",
-    "collision-emphatic": """x""",
+    "collision-td": """Off-policy TD's errors are 0.317 and 0.105. The first interval is wide
+        because each of the 50 runs draws its own features. ETD(λ) barely depends on λ. The three
+        learners that cut their traces stop at 0.16, and V-trace equals Tree Backup because the
+        target policy is deterministic.""",
+    "collision-gradient": """At their best `eta`, three of these follow off-policy TD. Proximal
+        GTD2(λ) is better at small λ, with 0.18 at 0. The best `eta` is picked on the runs that are
+        drawn.""",
+    "collision-emphatic": """The best `fade` gives ETD(λ)'s least error, over a wider range of
+        steps. It too is picked on the runs that are drawn.""",
 }

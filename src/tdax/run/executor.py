@@ -68,8 +68,12 @@ class _KeysAhead:
     def left(self, run: Run) -> jax.Array:
         return _KEYS_AHEAD - (self._loop.observation_number(run) - self._first).astype(jnp.int32)
 
-    def step(self, run: Run, env_key: jax.Array) -> Run:
-        place = self._loop.observation_number(run) - self._first
+    def start_of(self, run: Run) -> jax.Array:
+        """Where the episode began among these keys. Found once, it saves a tenth of a small step."""
+        return self._loop.observation_number(run) - self._first - jnp.uint32(run.episode.steps)
+
+    def step(self, run: Run, env_key: jax.Array, start: jax.Array) -> Run:
+        place = (start + jnp.uint32(run.episode.steps)) % _KEYS_AHEAD
         kind = jax.random.key_impl(env_key)
         keys = (
             jax.random.wrap_key_data(jnp.stack([w[place] for w in words]), impl=kind)
@@ -126,7 +130,11 @@ class Executor(NamedTuple):
             count = jnp.minimum(count, steps_to_record(run, stop)) if run.stretch else count
             if ahead:
                 going = _going_for(run, jnp.minimum(count, ahead.left(run)))
-                run = lax.while_loop(going, partial(ahead.step, env_key=loop.env_key(run)), run)
+                run = lax.while_loop(
+                    going,
+                    partial(ahead.step, env_key=loop.env_key(run), start=ahead.start_of(run)),
+                    run,
+                )
             else:
                 run = self._steps_in_lanes(loop, run, count)
             run, episode, record = self.events(loop, run, stop)
