@@ -17,7 +17,7 @@ Rows that start with "Tuned" or "Control" are our own questions, not the papers'
     "extensions": """
 # Results beyond the papers
 
-`make extensions` runs these studies of [the added methods](extensions.md), in about 45 minutes of
+`make extensions` runs these studies of [the added methods](extensions.md), in under an hour of
 one core. [The replication](replication.md#tuned-boyan) sets `auto` against fully tuned learners.
 """,
     "published": """

@@ -69,7 +69,7 @@ class _KeysAhead:
         return _KEYS_AHEAD - (self._loop.observation_number(run) - self._first).astype(jnp.int32)
 
     def start_of(self, run: Run) -> jax.Array:
-        """Where the episode began among these keys. Found once, it saves a tenth of a small step."""
+        """Where the episode began among these keys. Found once, it speeds a small step."""
         return self._loop.observation_number(run) - self._first - jnp.uint32(run.episode.steps)
 
     def step(self, run: Run, env_key: jax.Array, start: jax.Array) -> Run:
