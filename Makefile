@@ -34,7 +34,7 @@ extensions: ## Test the methods that go beyond the papers and rewrite their resu
 published: ## Redraw other people's linear results beside their numbers, in docs/published.md
 field: ## Judge the correction and auto against tuned learners, in docs/field.md
 
-test: $(READY) ## Run the tests, in about five minutes
+test: $(READY) ## Run the tests, in under six minutes
 	$(BIN)/pytest -n auto --dist worksteal -m "not slow"
 
 test-all: $(READY) ## Run the tests with their slow cases too

@@ -5,7 +5,7 @@ import numpy as np
 import optax
 import pytest
 import xarray as xr
-from support import Toy, corridor, fork, program_of
+from support import Toy, corridor, fork, program_of, slow
 
 import tdax
 from tdax.agents.exploration import any_of, candidates
@@ -53,9 +53,10 @@ def test_agents_on_one_seed_meet_the_same_episodes_which_differ_from_each_other(
     assert len(set(paid("sarsa"))) == 3
 
 
-@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize("x64", [False, slow(True)])
 def test_every_agent_and_environment_has_stable_types(x64):
-    pairs = [("boyan-chain", name) for name in METHODS] + [(env, "sarsa") for env in catalog.NAMES]
+    envs = [env for env in catalog.NAMES if env != "collision"]  # `train` draws no features.
+    pairs = [("boyan-chain", name) for name in METHODS] + [(env, "sarsa") for env in envs]
     with jax.enable_x64(x64):
         for env, agent in [*pairs, ("Acrobot-v1", "sarsa"), ("Breakout-MinAtar", "dqn")]:
             out = jax.eval_shape(
