@@ -184,6 +184,10 @@ def test_dense_kernels_with_a_matrix_for_each_lane(size):
 
 
 def test_every_operation_that_the_kernel_admits():
+    # jax 0.12 begins to emit fma, and spells out the others or calls a library for them.
+    absent = {"fma"} if jax.__version_info__ < (0, 12) else {"digamma", "lgamma", "erfc", "erf_inv"}
+    of_positive = {"acosh", "digamma", "lgamma", "log", "rsqrt", "sqrt"} - absent
+
     def everything(x, n):
         unit = jnp.tanh(x) / 2
         of_unit = (
@@ -192,10 +196,7 @@ def test_every_operation_that_the_kernel_admits():
         )
         return (
             [getattr(lax, name)(unit) for name in of_unit.split()],
-            [
-                f(unit + 2)
-                for f in (lax.acosh, lax.digamma, lax.lgamma, lax.log, lax.rsqrt, lax.sqrt)
-            ],
+            [getattr(lax, name)(unit + 2) for name in sorted(of_positive)],
             [
                 f(unit + 2, x)
                 for f in (lax.atan2, lax.max, lax.min, lax.nextafter, lax.pow, lax.rem)
@@ -217,7 +218,7 @@ def test_every_operation_that_the_kernel_admits():
         )
 
     lowering = check(everything, random(9), random(9, dtype="int32"), path="kernel")
-    assert kernel.operations(lowering.lowered) == kernel.OPERATIONS
+    assert kernel.operations(lowering.lowered) == kernel.OPERATIONS - absent
 
 
 def test_other_work_takes_the_ordinary_path_and_says_why():
@@ -273,7 +274,9 @@ class TestPrograms:
 
     @pytest.mark.parametrize("plain", [False, True])
     def test_xla_keeps_the_whole_loop_in_one_call(self, plain):
-        compiled = program_of(Toy(), "sarsa", plain_xla=plain).compiled("advance", CPU).as_text()
+        # XLA would make one call of a smaller problem's loop unasked.
+        program = program_of("cartpole-atdmc", "sarsa", plain_xla=plain)
+        compiled = program.compiled("advance", CPU).as_text()
         assert bool(re.search(r" while\(", compiled[compiled.index("\nENTRY") :])) == plain
 
     @pytest.mark.parametrize(

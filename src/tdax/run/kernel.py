@@ -34,11 +34,11 @@ OPERATIONS = frozenset(
     abs acos acosh add and asin asinh atan atan2 atanh bitcast_convert broadcast_in_dim case cbrt
     ceil clamp compare concatenate constant convert cosh cosine count_leading_zeros digamma divide
     dot_general dynamic_slice dynamic_update_slice erf erf_inv erfc exponential
-    exponential_minus_one floor gather iota is_finite lgamma log log_plus_one maximum minimum mulhi
-    multiply negate next_after not optimization_barrier or pad popcnt power reduce reduce_window
-    remainder reshape return reverse round_nearest_afz round_nearest_even rsqrt select shift_left
-    shift_right_arithmetic shift_right_logical sign sine sinh slice sqrt square subtract tan tanh
-    transpose while xor
+    exponential_minus_one floor fma gather iota is_finite lgamma log log_plus_one maximum minimum
+    mulhi multiply negate next_after not optimization_barrier or pad popcnt power reduce
+    reduce_window remainder reshape return reverse round_nearest_afz round_nearest_even rsqrt select
+    shift_left shift_right_arithmetic shift_right_logical sign sine sinh slice sqrt square subtract
+    tan tanh transpose while xor
     """.split()  # noqa: SIM905
 )
 _STRUCTURE = frozenset({"module", "func", "call", "mesh", "sharding_constraint"})

@@ -39,7 +39,9 @@ def _rewrite_equation(eqn: core.JaxprEqn) -> core.JaxprEqn:
     if eqn.effects:
         raise Unsuited("the kernel has no side effects, such as refs or printing")
     rule, operands = _RULES.get(eqn.primitive), [operand.aval for operand in eqn.invars]
-    if rule and eqn.params.keys() == rule.parameters and rule.accepts(*operands, **eqn.params):
+    # An unset sharding asks for nothing, and each release of JAX gives it to more operations.
+    names = {name for name, x in eqn.params.items() if name != "out_sharding" or x is not None}
+    if rule and names == rule.parameters and rule.accepts(*operands, **eqn.params):
         return eqn.replace(primitive=rule.replacement)
     return eqn.replace(params={name: rewrite(param) for name, param in eqn.params.items()})
 
@@ -53,7 +55,6 @@ def _accepts_product(a: Any, b: Any, *, dimension_numbers: Any, **params: Any) -
         and a.dtype == b.dtype == (params["preferred_element_type"] or a.dtype)
         # A CPU has one precision. An algorithm in its place may ask for other types.
         and isinstance(params["precision"], tuple | None)
-        and params["out_sharding"] is None
     ):
         return True
     both_matrices = min(a.ndim - len(a_summed), b.ndim - len(b_summed)) > len(batch)
@@ -107,9 +108,9 @@ def _tiled(a: jax.Array, b: jax.Array) -> jax.Array:
     return fence(product)[:m, :n]
 
 
-def _accepts_sum(x: Any, *, axes: tuple[int, ...], out_sharding: Any) -> bool:
+def _accepts_sum(x: Any, *, axes: tuple[int, ...], **_: Any) -> bool:
     long_rows = x.ndim == 2 and axes == (1,) and x.shape[1] >= _TILE_SIDE
-    return long_rows and x.dtype in _FLOATS and out_sharding is None
+    return long_rows and x.dtype in _FLOATS
 
 
 def _row_sums(x: jax.Array, **_: Any) -> jax.Array:
@@ -188,7 +189,7 @@ def _rule(original: core.Primitive, parameters: str, accepts: Any, function: Any
     return _Rule(set(parameters.split()), accepts, primitive)
 
 
-_PRODUCT = "dimension_numbers precision preferred_element_type out_sharding"
+_PRODUCT = "dimension_numbers precision preferred_element_type"
 # The last two are hints, which the loop does not need.
 _SCATTER = "update_jaxpr update_consts dimension_numbers mode indices_are_sorted unique_indices"
 _RULES = {
@@ -196,7 +197,7 @@ _RULES = {
     for original, parameters, accepts, function in (
         (lax.dot_general_p, _PRODUCT, _accepts_product, _product),
         (lax.optimization_barrier_p, "", lambda *operands: True, _barrier),
-        (lax.reduce_sum_p, "axes out_sharding", _accepts_sum, _row_sums),
+        (lax.reduce_sum_p, "axes", _accepts_sum, _row_sums),
         (lax.scatter_p, _SCATTER, _accepts_scatter(), _scatter(lambda old, new: new, unroll=1)),
         (lax.scatter_add_p, _SCATTER, _accepts_scatter(lax.add_p), _scatter(lax.add, unroll=16)),
     )
