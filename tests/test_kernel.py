@@ -274,10 +274,10 @@ class TestPrograms:
 
     @pytest.mark.parametrize("plain", [False, True])
     def test_xla_keeps_the_whole_loop_in_one_call(self, plain):
-        # XLA would make one call of a smaller problem's loop unasked.
-        program = program_of("cartpole-atdmc", "sarsa", plain_xla=plain)
-        compiled = program.compiled("advance", CPU).as_text()
-        assert bool(re.search(r" while\(", compiled[compiled.index("\nENTRY") :])) == plain
+        compiled = program_of(Toy(), "sarsa", plain_xla=plain).compiled("advance", CPU).as_text()
+        entry = compiled[compiled.index("\nENTRY") :]
+        ours = re.search(r'to_apply=%xla_metadata_call.*xla_cpu_small_call="true"', entry)
+        assert bool(ours and " while(" not in entry) != plain
 
     @pytest.mark.parametrize(
         ("env", "agent"),
