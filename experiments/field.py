@@ -105,7 +105,7 @@ studies = [
         [0.015, 0.03, 0.06, 0.125, 0.25],
         episodes=50,
         settings={"tiles": 2},
-        tune_seeds=range(900_000, 900_040),  # Its returns are noisy, and ten pick poor settings.
+        tune_seeds=range(900_000, 900_040),  # Its returns are noisy.
     ),
     with_and_without(
         "field-access-control",
