@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tdax.core.agent import ForProblem
-from tdax.core.settings import number
+from tdax.core.settings import Default, number
 
 _EARLY_STEPS = 300
 
@@ -43,6 +43,18 @@ class EpsilonGreedy(ForProblem):
         """An action, from the `[actions]` values, in which a forbidden one has minus infinity."""
         noise = jax.random.uniform(key, (1 + len(values),))
         return jnp.argmax(jnp.where(candidates(values, noise[0] < self.epsilon), noise[1:], -1))
+
+
+class FallingEpsilonGreedy(EpsilonGreedy):
+    """The chance falls in a line from 1 to `epsilon`, over `explore_steps`."""
+
+    epsilon: float = Default(0.1)
+    explore_steps: float = number(Default(0))
+
+    def at(self, step: jax.Array | int) -> Self:
+        now = super().at(step)
+        left = jnp.maximum(now.explore_steps - step, 0) / jnp.maximum(now.explore_steps, 1)
+        return now.replace(epsilon=now.epsilon + (1 - now.epsilon) * left)
 
 
 class EarlyEpsilonGreedy(EpsilonGreedy):

@@ -14,7 +14,7 @@ from tdax.agents.replay import Replay, Source
 from tdax.agents.targets import QTarget, TargetState
 from tdax.core.agent import Agent, Metrics, Step
 from tdax.core.errors import InputError
-from tdax.core.flow import PyTree
+from tdax.core.flow import PyTree, seldom
 from tdax.core.problem import Obs, Problem
 from tdax.core.settings import Default, internal, static
 from tdax.core.spaces import bare, forbid
@@ -55,7 +55,9 @@ class QLearner(Agent[QState], metaclass=_TakesItsPartsSettings):
         target: A `QTarget`, which says what they are trained towards.
         replay: A `Source` of batches, such as `Replay`.
         explorer: An `EpsilonGreedy`, or a subclass with another `choose`.
-        updates: Updates for each environment step, from the first step on.
+        updates: Updates at each step that has any.
+        update_period: Steps from one such step to the next.
+        warm_up: Steps before the first.
         optimizer: An optax optimiser, or a function from `learning_rate` to one. Adam by default.
     """
 
@@ -67,6 +69,8 @@ class QLearner(Agent[QState], metaclass=_TakesItsPartsSettings):
     learning_rate: float = Default(1e-3)
     batch_size: int = static(32)
     updates: int = static(1)
+    update_period: int | None = static(None)
+    warm_up: int | None = static(None, low=0)
     optimizer: Any = static(None)
     reads_masks = True
 
@@ -96,7 +100,8 @@ class QLearner(Agent[QState], metaclass=_TakesItsPartsSettings):
                 raise InputError(f"{name} must be a tdax.{kind.__name__}, not {part!r}")
         self.refuse_shared_names()
         parts = {name: getattr(self, name).bind(problem) for name in _PARTS}
-        return self.replace(problem=problem, **parts)
+        bound = self.replace(problem=problem, **parts)
+        return bound.with_defaults({"update_period": 1, "warm_up": 0})
 
     @property
     def _optimizer(self) -> optax.GradientTransformation:
@@ -119,24 +124,40 @@ class QLearner(Agent[QState], metaclass=_TakesItsPartsSettings):
         return state._replace(value=values.max()), action
 
     def update(self, state: QState, step: Step, key: jax.Array) -> tuple[QState, Metrics]:
-        def learn(state: QState, bits: jax.Array) -> tuple[QState, None]:
-            dropout_key = jax.random.fold_in(key, state.target.updates)
-            gradient, changed = jax.grad(self._loss, has_aux=True)(
-                state.q.params, state, bits, dropout_key
-            )
-            state = state._replace(
-                q=state.q.step(gradient, self._optimizer), batch_statistics=changed
-            )
-            return state._replace(target=self.target.follow(state.target, state.variables)), None
-
         steps, seen = state.steps + 1, self.problem.encode(step.next_obs)
+        statistics = self.q_network.observe(state.statistics, seen, steps)
         state = state._replace(
-            statistics=self.q_network.observe(state.statistics, seen, steps),
+            statistics=self.q_network.observe_reward(statistics, step, self.gamma),
             replay=self.replay.add(state.replay, step),
             steps=steps,
         )
-        bits = jax.random.bits(key, (self.updates, self.batch_size), jnp.uint32)
-        return jax.lax.scan(learn, state, bits)[0], {"value": state.value}
+
+        def learn(changing: QState) -> QState:
+            def once(own: QState, bits: jax.Array) -> tuple[QState, None]:
+                return self._descend(own, state.replay, bits, key), None
+
+            bits = jax.random.bits(key, (self.updates, self.batch_size), jnp.uint32)
+            return jax.lax.scan(once, changing, bits)[0]
+
+        # The pool is only read, so it stays out of the condition, which might copy it.
+        rest = state._replace(replay=None)
+        always = self.update_period == 1 and not self.warm_up
+        rest = learn(rest) if always else seldom(self.is_due(steps), learn, rest)
+        return rest._replace(replay=state.replay), {"value": state.value}
+
+    def is_due(self, steps: jax.Array) -> jax.Array:
+        """Whether it learns after that many steps."""
+        return (steps >= self.warm_up) & (steps % self.update_period == 0)
+
+    def _descend(self, state: QState, replay: PyTree, bits: jax.Array, key: jax.Array) -> QState:
+        def loss(params: Params) -> tuple[jax.Array, Variables]:
+            value, changed = self._loss(params, state._replace(replay=replay), bits, dropout_key)
+            return value / self.q_network.unit(state.statistics) ** 2, changed
+
+        dropout_key = jax.random.fold_in(key, state.target.updates)
+        gradient, changed = jax.grad(loss, has_aux=True)(state.q.params)
+        state = state._replace(q=state.q.step(gradient, self._optimizer), batch_statistics=changed)
+        return state._replace(target=self.target.follow(state.target, state.variables))
 
     def _loss(
         self, params: Params, state: QState, bits: jax.Array, key: jax.Array

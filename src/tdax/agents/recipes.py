@@ -5,7 +5,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 
-from tdax.agents.exploration import EarlyEpsilonGreedy, EpsilonGreedy
+from tdax.agents.exploration import EarlyEpsilonGreedy, EpsilonGreedy, FallingEpsilonGreedy
 from tdax.agents.gan import GAN
 from tdax.agents.generated import GeneratedReplay
 from tdax.agents.generator import Generator
@@ -14,11 +14,38 @@ from tdax.agents.q_learner import QLearner
 from tdax.agents.replay import NStepReplay, Source
 from tdax.agents.targets import QTarget
 from tdax.core.errors import InputError
+from tdax.core.problem import Problem
 from tdax.core.settings import Default, internal, number
+
+_GRL_PROBLEMS = "cartpole-grl", "mountain-car-grl"
+# Young and Tian (2019), but for an update at every fourth step, as in Mnih et al. (2015).
+_ON_GRIDS = {
+    "pool_size": 100_000, "warm_up": 5000, "update_period": 4, "target_period": 250,
+    "explore_steps": 100_000, "learning_rate": 2.5e-4, "huber": 1,
+}  # fmt: skip
+_ELSEWHERE = {
+    "pool_size": 100_000, "warm_up": 1000, "target_period": 250, "explore_steps": 10_000,
+    "epsilon": 0.05,
+}  # fmt: skip
 
 
 class DQN(QLearner):
-    """DQN (Mnih et al., 2015): `QNetwork`, `QTarget`, `Replay` and `EpsilonGreedy`."""
+    """DQN (Mnih et al., 2015), with a warm-up, a target network and a falling epsilon.
+
+    On the two problems of GRL's paper it has none of these, as in that paper.
+    """
+
+    explorer: EpsilonGreedy = internal(FallingEpsilonGreedy(), traced=True)
+
+    def bind(self, problem: Problem) -> Self:
+        defaults = (
+            {} if problem.name in _GRL_PROBLEMS else _ON_GRIDS if problem.is_grid else _ELSEWHERE
+        )
+        if callable(self.settings().get("epsilon")):  # A user's schedule stands as it is.
+            defaults = defaults | {"explore_steps": 0}
+        if isinstance(self.optimizer, tuple):  # It has its own rate.
+            defaults = {name: x for name, x in defaults.items() if name != "learning_rate"}
+        return super(DQN, self.with_defaults(defaults)).bind(problem)
 
 
 class GRL(QLearner):
@@ -42,6 +69,15 @@ class FastDQN(QLearner):
     explorer: EpsilonGreedy = internal(EarlyEpsilonGreedy(), traced=True)
     learning_rate: float = Default(6e-3)
     anneal: float = number(0.01)
+    slow_down: float = number(20_000.0, low=1)
+
+    def bind(self, problem: Problem) -> Self:
+        defaults = {"pool_size": 250_000, "update_period": 4}
+        return super(FastDQN, self.with_defaults(defaults)).bind(problem)
+
+    def is_due(self, steps: jax.Array) -> jax.Array:
+        period = jnp.minimum(1 + steps // self.slow_down, self.update_period).astype(steps.dtype)
+        return (steps >= self.warm_up) & (steps % period == 0)
 
     def at(self, step: jax.Array | int) -> Self:
         now = super().at(step)

@@ -1,10 +1,13 @@
 """Where a Q-learner's batches come from."""
 
+from typing import Self, cast
+
 import jax
 import jax.numpy as jnp
 
 from tdax.agents.pool import Pool
 from tdax.core.agent import ForProblem, Metrics, Step
+from tdax.core.problem import Problem
 from tdax.core.settings import static
 from tdax.updates.q_learning import Batch
 
@@ -35,22 +38,27 @@ class Source[State](ForProblem):
 
 
 class Replay(Source[Pool[Step]]):
-    """Uniform samples of the latest `pool_size` steps. Observations are kept in their own type."""
+    """Uniform samples of the latest `pool_size` steps. Observations are kept as `pack` gives."""
 
-    pool_size: int = static(5000)
+    pool_size: int | None = static(None)
+
+    def bind(self, problem: Problem) -> Self:
+        return super().bind(problem).with_defaults({"pool_size": 5000})
 
     def init(self, key: jax.Array) -> Pool[Step]:
-        obs, flag = self.problem.blank_obs(), jnp.array(False)
-        return Pool.empty(self.pool_size, Step(obs, jnp.int32(0), jnp.zeros(()), obs, flag, flag))
+        obs, flag = self.problem.pack(self.problem.blank_obs()), jnp.array(False)
+        row = Step(obs, jnp.int32(0), jnp.zeros(()), obs, flag, flag)
+        return Pool.empty(cast(int, self.pool_size), row)
 
     def add(self, state: Pool[Step], step: Step) -> Pool[Step]:
-        return state.add(step)
+        obs, next_obs = map(self.problem.pack, (step.obs, step.next_obs))
+        return state.add(step._replace(obs=obs, next_obs=next_obs))
 
     def real(self, state: Pool[Step]) -> Pool[Batch]:
         return state.seen_through(self._encode)
 
     def _encode(self, steps: Step) -> Batch:
-        obs, next_obs = map(jax.vmap(self.problem.encode_with_mask), (steps.obs, steps.next_obs))
+        obs, next_obs = map(jax.vmap(self.problem.unpack), (steps.obs, steps.next_obs))
         return Batch(obs, steps.action, steps.reward, next_obs, steps.terminated)
 
     def sample(self, state: Pool[Step], bits: jax.Array, gamma: float) -> tuple[Batch, jax.Array]:
@@ -64,12 +72,12 @@ class NStepReplay(Replay):
 
     def sample(self, state: Pool[Step], bits: jax.Array, gamma: float) -> tuple[Batch, jax.Array]:
         pool, steps = self.real(state), state.columns
-        place, newest = pool.choose(bits).astype(jnp.int32), (pool.added - 1) % self.pool_size
+        place, newest = pool.choose(bits).astype(jnp.int32), (pool.added - 1) % pool.capacity
         first = pool.read(place)
         reward, discount = first.reward, jnp.full(len(bits), gamma)
         for _ in range(self.n_step - 1):
             goes_on = ~steps.terminated[place] & ~steps.truncated[place] & (place != newest)
-            place = (place + goes_on) % self.pool_size
+            place = (place + goes_on) % pool.capacity
             reward += jnp.where(goes_on, discount * steps.reward[place], 0)
             discount *= jnp.where(goes_on, gamma, 1)
         last = pool.read(place)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from tdax.core.agent import ForProblem
 from tdax.core.flow import choose_between
 from tdax.core.problem import Problem
-from tdax.core.settings import static
+from tdax.core.settings import Default, number, static
 from tdax.updates.q_learning import Apply, Batch, Params, q_loss
 
 
@@ -25,11 +25,13 @@ class QTarget(ForProblem):
             GRL's paper, or 100 with `double`, which at 1 would change nothing.
         double: Whether to use double Q-learning.
         advantage: The weight of advantage learning.
+        huber: The size of error past which the loss grows in a line. 0 squares them all.
     """
 
     target_period: int | None = static(None)
     double: bool = static(False)
     advantage: float = 0.0
+    huber: float = number(Default(0))
 
     def bind(self, problem: Problem) -> Self:
         period = self.target_period or (100 if self.double else 1)
@@ -42,7 +44,8 @@ class QTarget(ForProblem):
         self, params: Params, target_params: Params, apply: Apply, batch: Batch, discount: jax.Array
     ) -> jax.Array:
         """The loss on `batch`. `apply(params, obs)` gives `[n, actions]` values."""
-        return q_loss(params, target_params, apply, batch, discount, self.double, self.advantage)
+        own = self.double, self.advantage, self.huber
+        return q_loss(params, target_params, apply, batch, discount, *own)
 
     def follow(self, state: TargetState, params: Params) -> TargetState:
         """The state after an update that gave `params`."""

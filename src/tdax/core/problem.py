@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -46,6 +47,8 @@ class Problem:
         survival: Whether long episodes are the good ones. None if that is not known.
         state_of: Rebuilds a state from an observation, for GRL's `source="dynamics"`.
         use_masks: Whether the environment's action masks, if it has any, bind the agents.
+        sticky: The chance that a step repeats the last action in place of the chosen one.
+        binary: Whether an observation is one array of zeros and ones, which pools keep as bits.
     """
 
     name: str
@@ -56,6 +59,8 @@ class Problem:
     survival: bool | None = None
     state_of: Callable[[jax.Array], EnvState] | None = None
     use_masks: bool = True
+    sticky: float = 0.0
+    binary: bool = False
     # Set on a problem that no user holds, and so cannot change. Its programs may be kept.
     built_in: bool = dataclasses.field(default=False, repr=False)
     hosted: ClassVar[bool] = False  # Whether Python steps it, outside JAX.
@@ -219,6 +224,17 @@ class Problem:
             return jnp.atleast_1d(pieces[0])
         return jnp.concatenate([piece.ravel() for piece in pieces])
 
+    def pack(self, obs: Obs) -> PyTree:
+        """An observation as a pool keeps it."""
+        return jnp.packbits(obs.ravel() > 0) if self.binary else obs
+
+    def unpack(self, kept: PyTree) -> Obs:
+        """What `pack` kept, encoded."""
+        if not self.binary:
+            return self.encode_with_mask(kept)
+        bits = jnp.unpackbits(kept, count=math.prod(self.obs_shape))
+        return bits.reshape(self.obs_shape).astype(float)
+
     def encode_with_mask(self, obs: Obs) -> Obs:
         """`encode`, still `Masked` if `obs` is."""
         return obs._replace(obs=self.encode(obs)) if isinstance(obs, Masked) else self.encode(obs)
@@ -264,6 +280,11 @@ class Problem:
     def obs_shape(self) -> tuple[int, ...]:
         """The shape of an encoded observation."""
         return jax.eval_shape(lambda: self.encode(self.blank_obs())).shape
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether observations are `[rows, columns, channels]`, with room for a 3x3 filter."""
+        return len(self.obs_shape) == 3 and min(self.obs_shape[:2]) >= 3
 
 
 def is_key(leaf: jax.Array) -> bool:

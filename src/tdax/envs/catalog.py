@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from gymnax.environments import minatar
 from gymnax.environments.classic_control import acrobot, cartpole, mountain_car
 
 from tdax.envs import chains, off_policy, textbook
@@ -56,6 +57,11 @@ KNOWN: dict[type, dict[str, Any]] = {
             alpha=0.1, beta=1e-4, gamma=1.0, lam=0.9, epsilon=0.0, tilings=8, tiles=8,
             bounds=((-1.2, -0.07), (0.5, 0.07)),
         ),
+    },
+    **{
+        game: {"binary": True}
+        for game in (minatar.MinAsterix, minatar.MinBreakout, minatar.MinFreeway,
+                     minatar.MinSeaquest, minatar.MinSpaceInvaders)
     },
 }  # fmt: skip
 TWINS = {

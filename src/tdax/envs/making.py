@@ -146,9 +146,9 @@ def _with_params(
 def _known(env: Any, params: Any) -> dict[str, Any]:
     """What tdax knows of `env`, or as much as still holds of the environment that it wraps."""
     if not isinstance(env, GymnaxWrapper):
-        inherited = [KNOWN[kind]["survival"] for kind in type(env).__mro__ if kind in KNOWN]
+        inherited = [KNOWN[kind].get("survival") for kind in type(env).__mro__ if kind in KNOWN]
         return KNOWN.get(type(env), {"survival": inherited[0]} if inherited else {})
-    known = {name: value for name, value in _known(env._env, params).items() if name != "state_of"}
+    known = {n: x for n, x in _known(env._env, params).items() if n not in ("state_of", "binary")}
     if "linear_defaults" in known:  # They hold bounds for the observations.
         with jax.ensure_compile_time_eval():
             seen = (each.reset(jax.random.key(0), params)[0] for each in (env, env._env))

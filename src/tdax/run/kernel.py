@@ -15,6 +15,7 @@ from jax.experimental.scheduling_groups import xla_metadata_call
 from jax.extend import core
 from jax.extend.mlir import ir
 
+from tdax.run import library
 from tdax.run.rewrites import Unsuited, rewrite
 
 _COMPILER_OPTIONS = {
@@ -77,14 +78,16 @@ def lower(
     def evaluate(jaxpr: Any) -> Callable[..., Any]:
         return lambda first, rest: (core.jaxpr_as_fun(jaxpr)(*first, *rest), rest)
 
+    if plain:
+        return Lowering(jaxpr, lowered(evaluate(jaxpr)), "plain XLA: asked for")
     try:
-        if plain:
-            raise Unsuited("asked for")
         options = _COMPILER_OPTIONS | (_DENSE_OPTIONS if dense else {})
         kernel = lowered(_one_call(evaluate(rewrite(jaxpr))), compiler_options=options)
         _check(kernel)
     except Unsuited as reason:
-        return Lowering(jaxpr, lowered(evaluate(jaxpr)), f"plain XLA: {reason}")
+        flat = evaluate(rewrite(jaxpr, library.RULES))
+        ordinary = lowered(flat, compiler_options=library.COMPILER_OPTIONS)
+        return Lowering(jaxpr, ordinary, f"plain XLA: {reason}")
     return Lowering(jaxpr, kernel, "kernel")
 
 

@@ -6,7 +6,7 @@ values. Any other keeps XLA's own lowering.
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,40 +22,43 @@ _VECTOR = 16  # Columns past a multiple of this are not vectorised.
 _THIN = 4  # Up to this many columns, a product with each is faster than padding.
 _FLOATS = (jnp.float32, jnp.float64)  # XLA sums narrower ones in a wider type.
 _MODE = lax.GatherScatterMode
+type Rule = Callable[[core.JaxprEqn], core.JaxprEqn | None]  # None leaves it as it is.
+type Rules = dict[core.Primitive, Rule]
 
 
 class Unsuited(Exception):
     """Why a program takes XLA's ordinary path."""
 
 
-def rewrite(value: Any) -> Any:
-    """`value`, with the rules applied wherever it holds a jaxpr."""
+def rewrite(value: Any, rules: Rules | None = None) -> Any:
+    """`value`, with `rules`, or else the kernel's, applied wherever it holds a jaxpr."""
     if isinstance(value, core.Jaxpr):
-        return value.replace(eqns=[_rewrite_equation(eqn) for eqn in value.eqns])
-    return tuple(map(rewrite, value)) if type(value) is tuple else value
+        return value.replace(eqns=[_rewrite_equation(eqn, rules) for eqn in value.eqns])
+    return tuple(rewrite(each, rules) for each in value) if type(value) is tuple else value
 
 
-def _rewrite_equation(eqn: core.JaxprEqn) -> core.JaxprEqn:
-    if eqn.effects:
+def _rewrite_equation(eqn: core.JaxprEqn, rules: Rules | None) -> core.JaxprEqn:
+    if eqn.effects and not rules:
         raise Unsuited("the kernel has no side effects, such as refs or printing")
-    rule, operands = _RULES.get(eqn.primitive), [operand.aval for operand in eqn.invars]
-    # An unset sharding asks for nothing, and each release of JAX gives it to more operations.
-    names = {name for name, x in eqn.params.items() if name != "out_sharding" or x is not None}
-    if rule and names == rule.parameters and rule.accepts(*operands, **eqn.params):
-        return eqn.replace(primitive=rule.replacement)
-    return eqn.replace(params={name: rewrite(param) for name, param in eqn.params.items()})
+    rule = (rules or _RULES).get(eqn.primitive)
+    if rule and (changed := rule(eqn)):
+        return changed
+    return eqn.replace(params={name: rewrite(param, rules) for name, param in eqn.params.items()})
 
 
-def _accepts_product(a: Any, b: Any, *, dimension_numbers: Any, **params: Any) -> bool:
-    (a_summed, b_summed), (batch, _) = dimension_numbers
-    if (
-        not batch
-        and a.size * b.size > 0
+def is_plain_product(a: Any, b: Any, **params: Any) -> bool:
+    return (
+        a.size * b.size > 0
         and a.dtype in _FLOATS
         and a.dtype == b.dtype == (params["preferred_element_type"] or a.dtype)
         # A CPU has one precision. An algorithm in its place may ask for other types.
         and isinstance(params["precision"], tuple | None)
-    ):
+    )
+
+
+def _accepts_product(a: Any, b: Any, *, dimension_numbers: Any, **params: Any) -> bool:
+    (a_summed, b_summed), (batch, _) = dimension_numbers
+    if not batch and is_plain_product(a, b, **params):
         return True
     both_matrices = min(a.ndim - len(a_summed), b.ndim - len(b_summed)) > len(batch)
     if both_matrices and a.size * b.size > 2**16:
@@ -175,30 +178,34 @@ def _barrier(*values: jax.Array) -> list[jax.Array]:
     return [xla_metadata_call(inlineable="false")(lambda x: x)(value) for value in values]
 
 
-class _Rule(NamedTuple):
-    parameters: set[str]
-    accepts: Callable[..., bool]
-    replacement: core.Primitive
-
-
-def _rule(original: core.Primitive, parameters: str, accepts: Any, function: Any) -> _Rule:
+def _rule(original: core.Primitive, parameters: str, accepts: Any, function: Any) -> Rule:
     primitive = core.Primitive(f"kernel_{original.name}")
     primitive.multiple_results = original.multiple_results
     primitive.def_effectful_abstract_eval(original.abstract_eval)
     mlir.register_lowering(primitive, mlir.lower_fun(function, original.multiple_results))
-    return _Rule(set(parameters.split()), accepts, primitive)
+
+    def rule(eqn: core.JaxprEqn) -> core.JaxprEqn | None:
+        # An unset sharding asks for nothing, and each release of JAX gives it to more operations.
+        names = {name for name, x in eqn.params.items() if name != "out_sharding" or x is not None}
+        operands = [operand.aval for operand in eqn.invars]
+        known = names == set(parameters.split()) and accepts(*operands, **eqn.params)
+        return eqn.replace(primitive=primitive) if known else None
+
+    return rule
 
 
-_PRODUCT = "dimension_numbers precision preferred_element_type"
+def rules_from(*rows: tuple[core.Primitive, str, Any, Any]) -> Rules:
+    """Each row has an operation, the names of its parameters, a test and a replacement."""
+    return {row[0]: _rule(*row) for row in rows}
+
+
+PRODUCT = "dimension_numbers precision preferred_element_type"
 # The last two are hints, which the loop does not need.
 _SCATTER = "update_jaxpr update_consts dimension_numbers mode indices_are_sorted unique_indices"
-_RULES = {
-    original: _rule(original, parameters, accepts, function)
-    for original, parameters, accepts, function in (
-        (lax.dot_general_p, _PRODUCT, _accepts_product, _product),
-        (lax.optimization_barrier_p, "", lambda *operands: True, _barrier),
-        (lax.reduce_sum_p, "axes", _accepts_sum, _row_sums),
-        (lax.scatter_p, _SCATTER, _accepts_scatter(), _scatter(lambda old, new: new, unroll=1)),
-        (lax.scatter_add_p, _SCATTER, _accepts_scatter(lax.add_p), _scatter(lax.add, unroll=16)),
-    )
-}
+_RULES = rules_from(
+    (lax.scatter_p, _SCATTER, _accepts_scatter(), _scatter(lambda old, new: new, unroll=1)),
+    (lax.scatter_add_p, _SCATTER, _accepts_scatter(lax.add_p), _scatter(lax.add, unroll=16)),
+    (lax.dot_general_p, PRODUCT, _accepts_product, _product),
+    (lax.optimization_barrier_p, "", lambda *operands: True, _barrier),
+    (lax.reduce_sum_p, "axes", _accepts_sum, _row_sums),
+)

@@ -53,12 +53,13 @@ def q_loss(
     gamma: float | jax.Array,
     double: bool = False,
     advantage: float | jax.Array = 0.0,
+    huber: float | jax.Array = 0.0,
 ) -> jax.Array:
     """The mean squared TD error. `apply(params, obs)` gives `[n, actions]` values.
 
     `gamma` is a number or `[n]`. With `double`, `params` choose the next action (van Hasselt
     et al., 2016). `advantage` lowers each target by that share of its action's gap to the
-    best one (Bellemare et al., 2016).
+    best one (Bellemare et al., 2016). Past any `huber`, an error's loss grows in a line.
     """
     values, later = apply(params, batch.obs), apply(target_params, batch.next_obs)
     batch.check(values.shape[-1])
@@ -68,7 +69,9 @@ def q_loss(
     taken = _pick(values, batch.action)
     target = batch.reward + gamma * jnp.where(batch.terminated, 0, best)
     target -= advantage * (values.max(1) - taken)
-    return jnp.mean((jax.lax.stop_gradient(target) - taken) ** 2)
+    error = jax.lax.stop_gradient(target) - taken
+    near = jnp.where(huber > 0, jnp.clip(error, -huber, huber), error)
+    return jnp.mean(near * (2 * error - near))
 
 
 def _pick(values: jax.Array, action: jax.Array) -> jax.Array:
