@@ -1,11 +1,13 @@
 from .agents.exploration import EarlyEpsilonGreedy as EarlyEpsilonGreedy
 from .agents.exploration import EpsilonGreedy as EpsilonGreedy
+from .agents.exploration import FallingEpsilonGreedy as FallingEpsilonGreedy
 from .agents.gan import GAN as GAN
 from .agents.generated import GeneratedReplay as GeneratedReplay
 from .agents.generator import Generator as Generator
 from .agents.networks import QNetwork as QNetwork
 from .agents.networks import ScaledQNetwork as ScaledQNetwork
 from .agents.pool import Pool as Pool
+from .agents.pqn import PQN as PQN
 from .agents.q_learner import QLearner as QLearner
 from .agents.recipes import DQN as DQN
 from .agents.recipes import GRL as GRL

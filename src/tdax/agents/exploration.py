@@ -9,8 +9,6 @@ import numpy as np
 from tdax.core.agent import ForProblem
 from tdax.core.settings import Default, number
 
-_EARLY_STEPS = 300
-
 
 def own_uniform(key: jax.Array) -> jax.Array:
     """A uniform number from the first word of a key that was split or folded in.
@@ -62,7 +60,10 @@ class EarlyEpsilonGreedy(EpsilonGreedy):
 
     epsilon: float = 0.02
     early_epsilon: float = number(0.3)
+    early_steps: float = number(300.0, low=1)
 
     def at(self, step: jax.Array | int) -> Self:
         now = super().at(step)
-        return now.replace(epsilon=now.epsilon + now.early_epsilon * jnp.exp(-step / _EARLY_STEPS))
+        return now.replace(
+            epsilon=now.epsilon + now.early_epsilon * jnp.exp(-step / now.early_steps)
+        )

@@ -47,6 +47,8 @@ class Predictor(LinearAgent):
                 f"{type(self.learner.core).__name__} evaluates the policy of a finite MDP, which "
                 f"{problem.name} is not; use sarsa, dqn or grl there"
             )
+        if problem.sticky:
+            raise InputError("sticky actions change the exact values; leave them out in prediction")
         if not isinstance(gamma, Real):
             raise InputError("gamma sets the exact values, so in prediction it cannot be traced")
         d = mdp.features.shape[1]

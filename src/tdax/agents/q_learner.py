@@ -1,27 +1,22 @@
 """Deep Q-learning from four parts: a network, a target rule, a source of batches, an explorer."""
 
-import dataclasses
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import optax
 
-from tdax.agents.exploration import EpsilonGreedy
 from tdax.agents.modules import Variables
-from tdax.agents.networks import QNetwork
+from tdax.agents.network_agent import NetworkAgent
 from tdax.agents.replay import Replay, Source
 from tdax.agents.targets import QTarget, TargetState
-from tdax.core.agent import Agent, Metrics, Step
+from tdax.core.agent import Metrics, Step
 from tdax.core.errors import InputError
 from tdax.core.flow import PyTree, seldom
 from tdax.core.problem import Obs, Problem
-from tdax.core.settings import Default, internal, static
+from tdax.core.settings import internal, static
 from tdax.core.spaces import bare, forbid
 from tdax.updates.descent import Trained
 from tdax.updates.q_learning import Params
-
-_PARTS = {"q_network": QNetwork, "target": QTarget, "replay": Source, "explorer": EpsilonGreedy}
 
 
 class QState(NamedTuple):
@@ -38,16 +33,7 @@ class QState(NamedTuple):
         return self.q.params | self.batch_statistics
 
 
-class _TakesItsPartsSettings(type):
-    """Lets `DQN(epsilon=0.2)` stand for `DQN().set(epsilon=0.2)`."""
-
-    def __call__(cls: Any, **given: Any) -> Any:
-        own = {field.name for field in dataclasses.fields(cls)} & given.keys()
-        agent = super().__call__(**{name: given.pop(name) for name in own})
-        return agent.set(**given) if given else agent
-
-
-class QLearner(Agent[QState], metaclass=_TakesItsPartsSettings):
+class QLearner(NetworkAgent[QState]):
     """A Q-learner made of parts, whose settings it also takes as its own.
 
     Attributes:
@@ -61,18 +47,13 @@ class QLearner(Agent[QState], metaclass=_TakesItsPartsSettings):
         optimizer: An optax optimiser, or a function from `learning_rate` to one. Adam by default.
     """
 
-    q_network: QNetwork = internal(QNetwork(), traced=True)
     target: QTarget = internal(QTarget(), traced=True)
     replay: Source = internal(Replay(), traced=True)
-    explorer: EpsilonGreedy = internal(EpsilonGreedy(), traced=True)
-    gamma: float = Default(0.99)
-    learning_rate: float = Default(1e-3)
     batch_size: int = static(32)
     updates: int = static(1)
     update_period: int | None = static(None)
     warm_up: int | None = static(None, low=0)
-    optimizer: Any = static(None)
-    reads_masks = True
+    part_kinds = NetworkAgent.part_kinds | {"target": QTarget, "replay": Source}
 
     def __init_subclass__(cls, **options: Any) -> None:
         if sum(issubclass(base, QLearner) for base in cls.__bases__) > 1:
@@ -84,29 +65,8 @@ class QLearner(Agent[QState], metaclass=_TakesItsPartsSettings):
             raise InputError(f"{cls.__name__}.{name} would never be called; override it in a part")
         super().__init_subclass__(**options)
 
-    def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_") and name in (settings := self.settings()):
-            return settings[name]
-        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
-
     def bind(self, problem: Problem) -> Self:
-        if isinstance(self.optimizer, tuple) and not isinstance(self.learning_rate, Default):
-            raise InputError(
-                "learning_rate cannot reach an optimiser that is already built; "
-                "pass a function of the rate, such as optimizer=optax.rmsprop"
-            )
-        for name, kind in _PARTS.items():
-            if not isinstance(part := getattr(self, name), kind):
-                raise InputError(f"{name} must be a tdax.{kind.__name__}, not {part!r}")
-        self.refuse_shared_names()
-        parts = {name: getattr(self, name).bind(problem) for name in _PARTS}
-        bound = self.replace(problem=problem, **parts)
-        return bound.with_defaults({"update_period": 1, "warm_up": 0})
-
-    @property
-    def _optimizer(self) -> optax.GradientTransformation:
-        chosen = self.optimizer or optax.adam
-        return chosen(self.learning_rate) if callable(chosen) else chosen
+        return super().bind(problem).with_defaults({"update_period": 1, "warm_up": 0})
 
     def init(self, key: jax.Array) -> QState:
         variables, statistics = self.q_network.init(key)
@@ -118,10 +78,7 @@ class QLearner(Agent[QState], metaclass=_TakesItsPartsSettings):
     def act(self, state: QState, obs: Obs, key: jax.Array) -> tuple[QState, jax.Array]:
         values = self.values(self.weights(state), obs)
         # The greedy value, since a network may mask an action with a huge negative one.
-        action = self.explorer.choose(values, key)
-        if jnp.shape(action) or not jnp.issubdtype(jnp.result_type(action), jnp.integer):
-            raise InputError(f"{type(self.explorer).__name__}.choose must give one whole number")
-        return state._replace(value=values.max()), action
+        return state._replace(value=values.max()), self.explore(values, key)
 
     def update(self, state: QState, step: Step, key: jax.Array) -> tuple[QState, Metrics]:
         steps, seen = state.steps + 1, self.problem.encode(step.next_obs)
@@ -181,9 +138,6 @@ class QLearner(Agent[QState], metaclass=_TakesItsPartsSettings):
 
     def weights(self, state: QState) -> tuple[Params, PyTree]:
         return state.variables, state.statistics
-
-    def values(self, weights: tuple[Params, PyTree], obs: Obs) -> jax.Array:
-        return forbid(self.q_network.apply(*weights, self.problem.encode(obs)[None])[0], obs)
 
     def diagnose(self, state: QState, key: jax.Array) -> Metrics:
         loss, _ = self._loss(state.q.params, state, jax.random.bits(key, (256,), jnp.uint32), key)

@@ -41,11 +41,10 @@ class DQN(QLearner):
         defaults = (
             {} if problem.name in _GRL_PROBLEMS else _ON_GRIDS if problem.is_grid else _ELSEWHERE
         )
-        if callable(self.settings().get("epsilon")):  # A user's schedule stands as it is.
-            defaults = defaults | {"explore_steps": 0}
         if isinstance(self.optimizer, tuple):  # It has its own rate.
             defaults = {name: x for name, x in defaults.items() if name != "learning_rate"}
-        return super(DQN, self.with_defaults(defaults)).bind(problem)
+        own = self.falling_over(defaults.get("explore_steps", 0)).with_defaults(defaults)
+        return super(DQN, own).bind(problem)
 
 
 class GRL(QLearner):

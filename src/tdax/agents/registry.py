@@ -9,6 +9,7 @@ import optax
 
 from tdax.agents.control import Controller
 from tdax.agents.generated import GeneratedReplay
+from tdax.agents.pqn import PQN
 from tdax.agents.prediction import Predictor
 from tdax.agents.q_learner import QLearner
 from tdax.agents.questions import ManyPredictor
@@ -74,6 +75,7 @@ METHODS: dict[str, type[Method]] = {
     "dqn": DQN,
     "grl": GRL,
     "fast-dqn": FastDQN,
+    "pqn": PQN,
 }
 WRAPPERS: dict[str, Callable[..., Method]] = {
     "atdmc": atdmc,

@@ -51,6 +51,11 @@ class Agent[State](ForProblem):
     draws_once: ClassVar[bool] = False
 
     @property
+    def environments(self) -> int:
+        """Copies of the problem in a run. With several, it acts and learns for all at once."""
+        return 1
+
+    @property
     def draws_with(self) -> object:
         """The function, if any, that draws something of its own for each seed."""
         return None

@@ -5,6 +5,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -32,6 +33,13 @@ class Outcome(NamedTuple):
     reward: jax.Array
     terminated: jax.Array
     truncated: jax.Array
+
+
+class Stuck(NamedTuple):
+    """An environment's state with the last action taken, which is at first action 0."""
+
+    state: EnvState
+    action: PyTree
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -68,6 +76,13 @@ class Problem:
     def __post_init__(self) -> None:
         self.actions  # noqa: B018  It refuses continuous ones.
         check_count("max_steps", self.max_steps, high=MAX_STEPS)
+        if not isinstance(self.sticky, Real) or not 0 <= self.sticky < 1:
+            raise InputError(f"env.sticky must be a chance from 0 to under 1, not {self.sticky!r}")
+        if self.sticky and self.masked:
+            raise InputError(
+                f"{self.name} could have masked a repeated action; leave env.sticky out, "
+                "or ignore the masks with env.action_mask=false"
+            )
 
     def with_max_steps(self, max_steps: int) -> Self:
         check_count("max_steps", max_steps, high=MAX_STEPS)
@@ -117,7 +132,8 @@ class Problem:
 
     def reset(self, key: jax.Array) -> tuple[Obs, EnvState]:
         """The first observation and state of an episode."""
-        return self._cast(self._raw_reset(self._key(key)))
+        obs, state = self._cast(self._raw_reset(self._key(key)))
+        return obs, Stuck(state, self.actions.decode(jnp.int32(0))) if self.sticky else state
 
     def step(self, key: jax.Array, state: EnvState, action: jax.Array) -> Outcome:
         """One transition. `obs` is the true next observation even when the episode ends."""
@@ -125,6 +141,15 @@ class Problem:
 
     def apply(self, key: jax.Array, state: EnvState, action: PyTree) -> Outcome:
         """`step`, for an action in the environment's own form and not by its number."""
+        if not self.sticky:
+            return self._apply(key, state, action)
+        key, sticky_key = jax.random.split(key)
+        action = jax.tree.map(lambda x, last: jnp.asarray(x, last.dtype), action, state.action)
+        action = choose_between(jax.random.uniform(sticky_key) < self.sticky, state.action, action)
+        out = self._apply(key, state.state, action)
+        return out._replace(state=Stuck(out.state, action))
+
+    def _apply(self, key: jax.Array, state: EnvState, action: PyTree) -> Outcome:
         obs, state, reward, terminated, truncated = self._raw_step(self._key(key), state, action)
         reward = jnp.asarray(reward, float).reshape(())
         terminated = jnp.asarray(terminated, bool).reshape(())

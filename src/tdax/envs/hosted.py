@@ -161,6 +161,8 @@ class Copy:
         self._problem, self._actions, self._limit = problem, problem.own_actions, problem.max_steps
         self._places, self._masked = problem.places, problem.masked
         self.env, self.length = pickle.loads(pickled) if pickled else (problem.env.make(), 0)
+        if problem.sticky and not pickled:
+            self.env = gymnasium.wrappers.StickyAction(self.env, problem.sticky)
         for layer in layers(self.env) if problem.new_limit else ():
             if isinstance(layer, gymnasium.wrappers.TimeLimit):
                 layer._max_episode_steps = self._limit

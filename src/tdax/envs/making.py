@@ -29,9 +29,10 @@ def make_problem(env: Any, max_steps: int | None = None, **parameters: Any) -> P
     environment, or a class or function that makes any of these.
 
     `max_steps` replaces the time limit. `parameters` go to what makes the environment, or else
-    to gymnax's params. `action_mask=False` ignores the environment's masks.
+    to gymnax's params. `action_mask=False` ignores the environment's masks, and `sticky`
+    is the chance that a step repeats the last action.
     """
-    use_masks = parameters.pop("action_mask", None)
+    use_masks, sticky = parameters.pop("action_mask", None), parameters.pop("sticky", None)
     if isinstance(env, str):
         problem = _named(env, parameters)
     elif callable(env):
@@ -42,6 +43,9 @@ def make_problem(env: Any, max_steps: int | None = None, **parameters: Any) -> P
         if use_masks not in (0, 1):
             raise InputError(f"env.action_mask must be true or false, not {use_masks!r}")
         problem = dataclasses.replace(problem, use_masks=bool(use_masks))
+    if sticky is not None:  # A state then holds an action, which no observation shows.
+        state_of = None if sticky else problem.state_of
+        problem = dataclasses.replace(problem, sticky=sticky, state_of=state_of)
     # A copy, so that nothing which was worked out before an edit to the environment is kept.
     return dataclasses.replace(problem) if max_steps is None else problem.with_max_steps(max_steps)
 

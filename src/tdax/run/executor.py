@@ -13,6 +13,7 @@ from tdax.core.flow import when
 from tdax.core.lanes import any_lane, masked
 from tdax.run.keys import AgentKeys
 from tdax.run.loop import DIVERGED, GOING, Loop, Run
+from tdax.run.rounds import Rounds
 
 _KEYS_AHEAD = 128
 type _Row = tuple[Metrics, jax.Array]  # With whether it is a real one, and not a blank.
@@ -50,6 +51,15 @@ class Table(NamedTuple):
             for name, column in self.columns.items()
         }
         return Table(columns, self.used + (any_lane(counts) if columns else 0))
+
+    def extend(self, rows: Metrics, counts: jax.Array) -> Table:
+        """With those of several `rows` that count."""
+        places = self.used + jnp.cumsum(counts) - 1
+        columns = {
+            name: column.at[jnp.where(counts, places, len(column))].set(rows[name], mode="drop")
+            for name, column in self.columns.items()
+        }
+        return Table(columns, self.used + (counts.sum(dtype=jnp.int32) if columns else 0))
 
 
 class _KeysAhead:
@@ -107,13 +117,17 @@ class Executor(NamedTuple):
 
     def events(self, loop: Loop, run: Run, stop: Stop) -> tuple[Run, _Row, _Row]:
         """Closes the episode if it has ended, and takes a record if one is due."""
-        episode, record = loop.blank_rows(run)
-        ended, due = (run.status != GOING) & (run.status != DIVERGED), jnp.array(False)
+        episode, ended = loop.blank_rows(run)[0], (run.status != GOING) & (run.status != DIVERGED)
         run, episode = self.only_if(ended, lambda both: loop.next_episode(both[0]), (run, episode))
+        run, record = self._record_if_due(loop, run, stop)
+        return run, (episode, ended), record
+
+    def _record_if_due(self, loop: Loop, run: Run, stop: Stop) -> tuple[Run, _Row]:
+        record, due = loop.blank_rows(run)[1], jnp.array(False)
         if run.stretch:
             due = (steps_to_record(run, stop) == 0) & (run.status != DIVERGED)
             run, record = self.only_if(due, lambda both: loop.record(both[0]), (run, record))
-        return run, (episode, ended), (record, due)
+        return run, (record, due)
 
     def advance(self, loop: Loop, run: Run, stop: Stop, room: int) -> tuple[Run, Metrics, Metrics]:
         """The run at `stop`, or sooner if it diverges or fills `room` rows; and its new rows."""
@@ -128,6 +142,11 @@ class Executor(NamedTuple):
             run, episodes, records = carry
             count = jnp.where(wanted(run), stop.steps - run.steps, 0)
             count = jnp.minimum(count, steps_to_record(run, stop)) if run.stretch else count
+            if isinstance(loop, Rounds):
+                left = jnp.minimum(stop.episodes - run.episodes, room - episodes.used)
+                run, rows, closed = loop.take(run, count, left)
+                run, record = self._record_if_due(loop, run, stop)
+                return _Carry(run, episodes.extend(rows, closed), records.add(*record))
             if ahead:
                 going = _going_for(run, jnp.minimum(count, ahead.left(run)))
                 run = lax.while_loop(
@@ -153,7 +172,9 @@ class Executor(NamedTuple):
             )
 
         carry = _Carry(run, Table.empty(no_episode, room), Table.empty(no_record, room))
-        if self.wait:
+        if isinstance(loop, Rounds):
+            carry = lax.while_loop(goes_on, turn, carry)
+        elif self.wait:
             carry = lax.while_loop(goes_on, turn if self.lanes else turns_on_keys_ahead, carry)
         else:
             carry = _repeat(room, turn, carry)

@@ -38,6 +38,7 @@ class Run(NamedTuple):
     episode: Tally
     stretch: Stretch | None = None  # None if there are no records by step.
     whole: Tally | None = None  # Of every step, if that takes the place of the episodes' rows.
+    each: Tally | None = None  # With several environments, of their episodes, as in `rounds.py`.
 
     @property
     def tally(self) -> Tally:

@@ -1,6 +1,7 @@
 """Single runs and trained policies, as pure functions for a user's own `jit` and `vmap`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -18,11 +19,13 @@ from tdax.core.problem import Obs
 from tdax.core.spaces import Masked, forbid
 from tdax.envs.hosted import Copy, HostedProblem
 from tdax.envs.making import make_problem
+from tdax.run.embedded import in_turn
 from tdax.run.evaluation import episode_return
 from tdax.run.executor import Executor, Stop
 from tdax.run.hosted import observation_in
-from tdax.run.loop import Loop
-from tdax.run.protocol import NO_LIMIT
+from tdax.run.layout import cpu_lanes
+from tdax.run.protocol import NO_LIMIT, Recording
+from tdax.run.rounds import loop_for
 
 type Policy = Callable[..., PyTree]
 
@@ -40,12 +43,20 @@ def train(env: Any, agent: str | Method, key: jax.Array, episodes: int) -> dict[
             "train is a pure function of a key, so it cannot step a Gymnasium environment or "
             "draw features for a seed; use compare"
         )
+    loop, stop = loop_for(bound, Recording()), Stop(NO_LIMIT, episodes, NO_LIMIT)
+
+    def run(executor: Executor, key: jax.Array) -> dict[str, jax.Array]:
+        last, records, _ = executor.advance(loop, loop.start(key), stop, episodes)
+        weights = ravel_pytree(bound.weights(last.state))[0]
+        return records | {"diverged": loop.outcome(last)["diverged"], "weights": weights}
+
     with tracing.afresh(not (isinstance(env, str) and bound.built_in)):
-        loop, stop = Loop(bound), Stop(NO_LIMIT, episodes, NO_LIMIT)
-        # The caller may vmap this, so it takes the executor for lanes.
-        run, records, _ = Executor(lanes=True).advance(loop, loop.start(key), stop, episodes)
-    weights = ravel_pytree(bound.weights(run.state))[0]
-    return records | {"diverged": loop.outcome(run)["diverged"], "weights": weights}
+        if jax.default_backend() != "cpu":  # The caller may vmap this.
+            return run(Executor(lanes=True), key)
+        lanes = cpu_lanes(bound)
+        return in_turn(
+            partial(run, Executor(lanes=lanes > 1)), key, lanes, isinstance(bound, Predictor)
+        )
 
 
 def greedy_policy(

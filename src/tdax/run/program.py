@@ -23,6 +23,7 @@ from tdax.run.keys import seed_key
 from tdax.run.layout import Layout
 from tdax.run.loop import Loop, Run
 from tdax.run.protocol import Recording
+from tdax.run.rounds import loop_for
 
 ROOM = 128  # Rows in one call at most, so that no program depends on a study's length.
 _BLOCK_BYTES = 2**20
@@ -80,7 +81,7 @@ class Program:
         return jax.eval_shape(self._start_once, np.int32(0), self._numbers)
 
     def _loop(self, numbers: Numbers) -> Loop:
-        return Loop(with_numbers(self._agent, numbers), self._recording)
+        return loop_for(with_numbers(self._agent, numbers), self._recording)
 
     def _start(self, seed: jax.Array, numbers: Numbers) -> Run:
         return self._loop(numbers).start(seed_key(seed))

@@ -24,7 +24,7 @@ from tdax.agents.registry import (
 )
 from tdax.core.errors import InputError, unknown
 from tdax.core.names import BY_STEP, ENV_SETTING
-from tdax.run.protocol import Protocol
+from tdax.run.protocol import NO_LIMIT, Protocol
 from tdax.study import memory
 from tdax.study.grid import ByProblem, split_settings
 from tdax.study.jobs import Job
@@ -71,6 +71,8 @@ def make_plan(
         at = {dim: coords[dim][place] for dim, place in zip(dims, cell, strict=True)}
         values = fixed | {name: grid[name][at[name]] for name in grid}
         method = configure(agent_in(at["agent"], at["env"]), values)
+        if protocol.steps != NO_LIMIT:
+            method = method.with_defaults({"schedule_steps": protocol.steps})
         bound[cell] = bind(method, problems.at(at["env"], at))
     for problem in problems:
         if not problem.built_in:

@@ -65,8 +65,8 @@ def q_loss(
     batch.check(values.shape[-1])
     chex.assert_shape([values, later], (len(batch.action), None))
     chex.assert_rank([gamma, advantage], [{0, 1}, 0])
-    best = _pick(later, apply(params, batch.next_obs).argmax(1)) if double else later.max(1)
-    taken = _pick(values, batch.action)
+    best = pick(later, apply(params, batch.next_obs).argmax(1)) if double else later.max(1)
+    taken = pick(values, batch.action)
     target = batch.reward + gamma * jnp.where(batch.terminated, 0, best)
     target -= advantage * (values.max(1) - taken)
     error = jax.lax.stop_gradient(target) - taken
@@ -74,7 +74,29 @@ def q_loss(
     return jnp.mean(near * (2 * error - near))
 
 
-def _pick(values: jax.Array, action: jax.Array) -> jax.Array:
+def lambda_returns(
+    reward: jax.Array,
+    later: jax.Array,
+    terminated: jax.Array,
+    truncated: jax.Array,
+    gamma: float,
+    lam: float,
+) -> jax.Array:
+    """`G = r + gamma ((1 - lam) later + lam G')` along the first axis (Peng and Williams, 1996).
+
+    `later` is the next observation's greedy value. It is `G'` at a time limit and in the last row.
+    """
+    chex.assert_equal_shape([reward, later, terminated, truncated])
+
+    def back(following: jax.Array, row: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        reward, later, terminated, truncated = row
+        tail = jnp.where(truncated, later, (1 - lam) * later + lam * following)
+        return (G := reward + gamma * jnp.where(terminated, 0, tail)), G
+
+    return jax.lax.scan(back, later[-1], (reward, later, terminated, truncated), reverse=True)[1]
+
+
+def pick(values: jax.Array, action: jax.Array) -> jax.Array:
     """NaN, and a NaN gradient, for an action out of range, which `jit` cannot refuse."""
     known = (action >= 0) & (action < values.shape[1])
     chosen = (action[:, None] == jnp.arange(values.shape[1])) | ~known[:, None]
