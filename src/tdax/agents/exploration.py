@@ -58,7 +58,7 @@ class FallingEpsilonGreedy(EpsilonGreedy):
 class EarlyEpsilonGreedy(EpsilonGreedy):
     """Adds `early_epsilon` to `epsilon` at first. It fades within about a thousand steps."""
 
-    epsilon: float = 0.02
+    epsilon: float = 0.01
     early_epsilon: float = number(0.3)
     early_steps: float = number(300.0, low=1)
 

@@ -26,6 +26,7 @@ class MLP(nn.Module):
     depth: int = 2
     layer_norm: bool = False
     leak: float = 0.0
+    dueling: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -35,7 +36,13 @@ class MLP(nn.Module):
             if self.layer_norm:
                 x = nn.LayerNorm(param_dtype=x.dtype)(x)
             x = nn.leaky_relu(x, self.leak) if self.leak else nn.relu(x)
-        return nn.Dense(self.outputs, param_dtype=x.dtype)(x)
+        if not self.dueling:
+            return nn.Dense(self.outputs, param_dtype=x.dtype)(x)
+        # A value for the state, and each action's gain on it (Wang et al., 2016). Both start small.
+        x = nn.Dense(
+            self.outputs + 1, kernel_init=nn.initializers.normal(0.01), param_dtype=x.dtype
+        )(x)
+        return x[:, :1] + x[:, 1:] - x[:, 1:].mean(1, keepdims=True)
 
 
 class GridNetwork(nn.Module):
@@ -45,11 +52,9 @@ class GridNetwork(nn.Module):
     the last axis, where a CPU's vector instructions span it.
     """
 
-    outputs: int
-    width: int = 128
-    depth: int = 1
-    layer_norm: bool = False
+    dense: MLP
     filters: int = 16
+    filter_norm: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -61,15 +66,14 @@ class GridNetwork(nn.Module):
         by_row = nn.initializers.he_normal(in_axis=-1, out_axis=-2)
         filters = self.param("filters", by_row, (self.filters, len(patches)), kind)
         x = filters @ patches + self.param("bias", nn.initializers.zeros, (self.filters, 1), kind)
-        if self.layer_norm:
+        if self.filter_norm:
             x = nn.LayerNorm(reduction_axes=0, feature_axes=0, param_dtype=kind)(x)
         x = nn.relu(x).reshape(-1, n)
-        size = self.width if self.depth else self.outputs
-        x = nn.DenseGeneral(size, axis=0, kernel_init=he, param_dtype=kind)(x)
-        if not self.depth:
-            return x
-        x = nn.relu(nn.LayerNorm(param_dtype=kind)(x) if self.layer_norm else x)
-        return MLP(self.outputs, self.width, self.depth - 1, self.layer_norm)(x)
+        if not self.dense.depth:
+            return self.dense(x.T)
+        x = nn.DenseGeneral(self.dense.width, axis=0, kernel_init=he, param_dtype=kind)(x)
+        x = nn.relu(nn.LayerNorm(param_dtype=kind)(x) if self.dense.layer_norm else x)
+        return self.dense.copy(depth=self.dense.depth - 1, parent=self, name="rest")(x)
 
 
 class QNetwork(ForProblem):
@@ -79,7 +83,9 @@ class QNetwork(ForProblem):
         width: Units in each dense hidden layer of the default network: 64, or 128 after filters.
         depth: Those layers: 2, or 1 after filters.
         filters: Of a 3x3 convolution before them: 16 on a grid, and otherwise 0 for none.
-        layer_norm: Whether the default network normalises its hidden layers.
+        layer_norm: Whether the default network normalises its dense hidden layers.
+        filter_norm: Whether it normalises each cell's filters too.
+        dueling: Whether it ends in a state's value and each action's gain on that.
         network: In its place, a flax module from `[n, *obs_shape]` to `[n, actions]`: a linen one,
             or a function of any of `obs_shape`, `actions` and `rngs` that makes one of either kind.
     """
@@ -88,6 +94,8 @@ class QNetwork(ForProblem):
     depth: int | None = static(None, low=0)
     filters: int | None = static(None, low=0)
     layer_norm: bool = static(False)
+    filter_norm: bool = static(False)
+    dueling: bool = static(False)
     network: Any = static(None)
     # In training mode: the key for dropout, and a list that gets each pass's batch statistics.
     training: tuple[jax.Array, list[Variables]] | None = internal()
@@ -106,7 +114,8 @@ class QNetwork(ForProblem):
     @property
     def default_module(self) -> nn.Module:
         sizes: Any = self.problem.num_actions, self.width, self.depth, self.layer_norm
-        return GridNetwork(*sizes, self.filters) if self.filters else MLP(*sizes)
+        dense = MLP(*sizes, dueling=self.dueling)
+        return GridNetwork(dense, self.filters, self.filter_norm) if self.filters else dense
 
     @property
     def _module(self) -> Linen | NNX:
@@ -167,6 +176,7 @@ class ScaledQNetwork(QNetwork):
     value_scale: float = number(0.0)
     value_share: float = number(0.2)
     layer_norm: bool = static(True)
+    dueling: bool = static(True)
 
     def bind(self, problem: Problem) -> Self:
         # Filters are shared by all cells, so the cells must keep one scale.

@@ -56,7 +56,7 @@ class PQN(NetworkAgent[PQNState]):
             to `epsilon` over a tenth of them. By default a study's `steps`, or else ten million.
     """
 
-    q_network: QNetwork = internal(QNetwork(layer_norm=True), traced=True)
+    q_network: QNetwork = internal(QNetwork(layer_norm=True, filter_norm=True), traced=True)
     explorer: EpsilonGreedy = internal(FallingEpsilonGreedy(epsilon=0.05), traced=True)
     learning_rate: float = Default(5e-4)
     lam: float = 0.65

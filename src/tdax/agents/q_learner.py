@@ -106,6 +106,10 @@ class QLearner(NetworkAgent[QState]):
         """Whether it learns after that many steps."""
         return (steps >= self.warm_up) & (steps % self.update_period == 0)
 
+    def after(self, updates: jax.Array) -> Self:
+        """A copy with the settings for the next update."""
+        return self
+
     def _descend(self, state: QState, replay: PyTree, bits: jax.Array, key: jax.Array) -> QState:
         def loss(params: Params) -> tuple[jax.Array, Variables]:
             value, changed = self._loss(params, state._replace(replay=replay), bits, dropout_key)
@@ -113,7 +117,10 @@ class QLearner(NetworkAgent[QState]):
 
         dropout_key = jax.random.fold_in(key, state.target.updates)
         gradient, changed = jax.grad(loss, has_aux=True)(state.q.params)
-        state = state._replace(q=state.q.step(gradient, self._optimizer), batch_statistics=changed)
+        state = state._replace(
+            q=state.q.step(gradient, self.after(state.target.updates)._optimizer),
+            batch_statistics=changed,
+        )
         return state._replace(target=self.target.follow(state.target, state.variables))
 
     def _loss(

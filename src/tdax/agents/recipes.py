@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import optax
 
 from tdax.agents.exploration import EarlyEpsilonGreedy, EpsilonGreedy, FallingEpsilonGreedy
 from tdax.agents.gan import GAN
@@ -15,7 +16,7 @@ from tdax.agents.replay import NStepReplay, Source
 from tdax.agents.targets import QTarget
 from tdax.core.errors import InputError
 from tdax.core.problem import Problem
-from tdax.core.settings import Default, internal, number
+from tdax.core.settings import Default, internal, number, static
 
 _GRL_PROBLEMS = "cartpole-grl", "mountain-car-grl"
 # Young and Tian (2019), but for an update at every fourth step, as in Mnih et al. (2015).
@@ -68,19 +69,23 @@ class FastDQN(QLearner):
     explorer: EpsilonGreedy = internal(EarlyEpsilonGreedy(), traced=True)
     learning_rate: float = Default(6e-3)
     anneal: float = number(0.01)
-    slow_down: float = number(20_000.0, low=1)
+    slow_down: float = number(10_000.0, low=1)
+    weight_decay: float = number(0.3)
+    batch_size: int = static(64)
 
     def bind(self, problem: Problem) -> Self:
-        defaults = {"pool_size": 250_000, "update_period": 4}
+        defaults = {"pool_size": 250_000, "update_period": 8}
         return super(FastDQN, self.with_defaults(defaults)).bind(problem)
 
     def is_due(self, steps: jax.Array) -> jax.Array:
         period = jnp.minimum(1 + steps // self.slow_down, self.update_period).astype(steps.dtype)
         return (steps >= self.warm_up) & (steps % period == 0)
 
-    def at(self, step: jax.Array | int) -> Self:
-        now = super().at(step)
-        return now.replace(learning_rate=now.learning_rate / jnp.sqrt(1 + now.anneal * step))
+    def after(self, updates: jax.Array) -> Self:
+        return self.replace(learning_rate=self.learning_rate / jnp.sqrt(1 + self.anneal * updates))
+
+    def default_optimizer(self, rate: float) -> optax.GradientTransformation:
+        return optax.adamw(rate, weight_decay=self.weight_decay)
 
 
 def generated(agent: QLearner, generator: Generator | None = None, **settings: Any) -> QLearner:

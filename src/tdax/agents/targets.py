@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from tdax.core.agent import ForProblem
-from tdax.core.flow import choose_between
+from tdax.core.flow import seldom
 from tdax.core.problem import Problem
 from tdax.core.settings import Default, number, static
 from tdax.updates.q_learning import Apply, Batch, Params, q_loss
@@ -53,4 +53,4 @@ class QTarget(ForProblem):
         if state.params is None or self.target_period is None:
             return TargetState(None, updates)
         due = updates % self.target_period == 0
-        return TargetState(choose_between(due, params, state.params), updates)
+        return TargetState(seldom(due, lambda _: params, state.params), updates)

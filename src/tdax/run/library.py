@@ -16,6 +16,7 @@ from tdax.run.rewrites import PRODUCT, is_plain_product, rules_from
 COMPILER_OPTIONS = {
     "xla_cpu_copy_insertion_use_region_analysis": True,
     "xla_cpu_multi_thread_eigen": False,  # Each core has a run of its own.
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
 _MOST_SLICES = 64
