@@ -95,7 +95,7 @@ class QNetwork(ForProblem):
     filters: int | None = static(None, low=0)
     layer_norm: bool = static(False)
     filter_norm: bool = static(False)
-    dueling: bool = static(False)
+    dueling: bool | None = static(None)
     network: Any = static(None)
     # In training mode: the key for dropout, and a list that gets each pass's batch statistics.
     training: tuple[jax.Array, list[Variables]] | None = internal()
@@ -114,7 +114,7 @@ class QNetwork(ForProblem):
     @property
     def default_module(self) -> nn.Module:
         sizes: Any = self.problem.num_actions, self.width, self.depth, self.layer_norm
-        dense = MLP(*sizes, dueling=self.dueling)
+        dense = MLP(*sizes, dueling=bool(self.dueling))
         return GridNetwork(dense, self.filters, self.filter_norm) if self.filters else dense
 
     @property
@@ -176,11 +176,11 @@ class ScaledQNetwork(QNetwork):
     value_scale: float = number(0.0)
     value_share: float = number(0.2)
     layer_norm: bool = static(True)
-    dueling: bool = static(True)
 
     def bind(self, problem: Problem) -> Self:
         # Filters are shared by all cells, so the cells must keep one scale.
-        return super().bind(problem).with_defaults({"input_scale": 0} if problem.is_grid else {})
+        on_grids = {"input_scale": 0, "dueling": True}
+        return super().bind(problem).with_defaults(on_grids if problem.is_grid else {})
 
     def init(self, key: jax.Array) -> tuple[Params, Moments]:
         zeros, zero = jnp.zeros(self.problem.obs_shape).ravel(), jnp.zeros(())

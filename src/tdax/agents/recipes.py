@@ -22,7 +22,7 @@ _GRL_PROBLEMS = "cartpole-grl", "mountain-car-grl"
 # Young and Tian (2019), but for an update at every fourth step, as in Mnih et al. (2015).
 _ON_GRIDS = {
     "pool_size": 100_000, "warm_up": 5000, "update_period": 4, "target_period": 250,
-    "explore_steps": 100_000, "learning_rate": 2.5e-4, "huber": 1,
+    "explore_steps": 100_000, "learning_rate": Default(2.5e-4), "huber": 1,
 }  # fmt: skip
 _ELSEWHERE = {
     "pool_size": 100_000, "warm_up": 1000, "target_period": 250, "explore_steps": 10_000,
@@ -42,8 +42,6 @@ class DQN(QLearner):
         defaults = (
             {} if problem.name in _GRL_PROBLEMS else _ON_GRIDS if problem.is_grid else _ELSEWHERE
         )
-        if isinstance(self.optimizer, tuple):  # It has its own rate.
-            defaults = {name: x for name, x in defaults.items() if name != "learning_rate"}
         own = self.falling_over(defaults.get("explore_steps", 0)).with_defaults(defaults)
         return super(DQN, own).bind(problem)
 
@@ -68,13 +66,16 @@ class FastDQN(QLearner):
     replay: Source = internal(NStepReplay(), traced=True)
     explorer: EpsilonGreedy = internal(EarlyEpsilonGreedy(), traced=True)
     learning_rate: float = Default(6e-3)
-    anneal: float = number(0.01)
-    slow_down: float = number(10_000.0, low=1)
-    weight_decay: float = number(0.3)
+    anneal: float = number(Default(0.01))
+    slow_down: float = number(5000.0, low=1)
+    weight_decay: float = number(Default(0.1))
     batch_size: int = static(64)
+    updates: int = static(2)
 
     def bind(self, problem: Problem) -> Self:
-        defaults = {"pool_size": 250_000, "update_period": 8}
+        defaults: dict[str, float] = {"pool_size": 250_000, "update_period": 16}
+        if problem.is_grid:  # Its wide layer needs a smaller rate, and more decay to generalise.
+            defaults |= {"learning_rate": Default(1e-3), "anneal": 1.6e-4, "weight_decay": 0.3}
         return super(FastDQN, self.with_defaults(defaults)).bind(problem)
 
     def is_due(self, steps: jax.Array) -> jax.Array:

@@ -168,7 +168,7 @@ def _times(factor: float, schedule: Callable[[jax.Array], jax.Array], step: jax.
 
 def _check(field: dataclasses.Field[Any], value: Any) -> None:
     name, kind = field.name, type(field.default)
-    if kind is bool:
+    if kind is bool or field.type == bool | None:
         if value not in (0, 1):
             raise InputError(f"{name} must be true or false, not {value!r}")
     elif kind is str:
