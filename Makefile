@@ -11,8 +11,8 @@ OWN_UV := $(filter-out uv,$(UV))
 VENV = $(UV) venv -q --allow-existing $(@D)
 INSTALL = $(UV) pip install -q --python $(@D)
 
-.PHONY: help figures $(FIGURES) replication extensions published field test test-all lint wheel-check bench gpu-check \
-	jax-check docs lock
+.PHONY: help figures $(FIGURES) replication extensions published field minatar test test-all lint wheel-check bench gpu-check \
+	accelerator jax-check docs lock
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
@@ -25,7 +25,7 @@ figures: $(READY) ## Draw the ten figures of the two papers into results/
 $(FIGURES): $(READY)
 	$(RUN) $@
 
-replication extensions published field: $(READY)
+replication extensions published field minatar: $(READY)
 	$(BIN)/tdax run --out "$(OUT)/$@" $@
 	$(BIN)/python docs/generate.py $@ "$(OUT)/$@"
 
@@ -33,6 +33,7 @@ replication: ## Test every claim of both papers and rewrite docs/replication.md
 extensions: ## Test the methods that go beyond the papers and rewrite their results page
 published: ## Redraw other people's linear results beside their numbers, in docs/published.md
 field: ## Judge the correction and auto against tuned learners, in docs/field.md
+minatar: ## Train DQN, PQN and fast-dqn on MinAtar, in docs/minatar.md
 
 test: $(READY) ## Run the tests, in under six minutes
 	$(BIN)/pytest -n auto --dist worksteal -m "not slow"
@@ -51,6 +52,12 @@ wheel-check: | $(OWN_UV) ## Install the wheel from the declared ranges elsewhere
 
 bench: $(READY) .venv-peers/.ready ## Time tdax beside its peers, into results/bench/
 	$(BIN)/python benchmarks/run.py --peers .venv-peers/bin/python --out "$(OUT)/bench" $(ONLY)
+
+accelerator: .venv-gpu/.ready ## On a machine with a GPU: test the executors there, and time them
+	.venv-gpu/bin/python -c 'import jax; assert jax.default_backend() != "cpu", "JAX finds no GPU"'
+	XLA_PYTHON_CLIENT_PREALLOCATE=false .venv-gpu/bin/pytest -n 4 -m "not slow" \
+		tests/test_executors.py tests/test_pqn.py tests/test_deep.py
+	.venv-gpu/bin/python benchmarks/run.py --out "$(OUT)/bench" accelerator
 
 gpu-check: .venv-cuda/.ready ## Compile the agents for an H100, which need not be there
 	JAX_PLATFORMS=cpu TF_CPP_MIN_LOG_LEVEL=1 .venv-cuda/bin/python benchmarks/gpu_programs.py
@@ -82,6 +89,11 @@ $(READY): requirements.txt pyproject.toml .python-version | $(OWN_UV)
 	touch $@
 
 # XLA's GPU compiler and NVIDIA's assembler, without the libraries that running needs.
+.venv-gpu/.ready: $(READY)
+	$(VENV)
+	$(INSTALL) -r requirements.txt -e . "jax[cuda13]"
+	touch $@
+
 .venv-cuda/.ready: $(READY)
 	$(VENV)
 	$(INSTALL) -c requirements.txt -e . tabulate "jax[cuda12-local]" nvidia-cuda-nvcc-cu12

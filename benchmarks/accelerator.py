@@ -3,11 +3,12 @@
 import sys
 
 import jax
-from measure import ACCELERATOR, SEEDS, Peer, Tdax, case, heading, in_turn
+from measure import ACCELERATOR, BARE_DQN, SEEDS, Peer, Tdax, case, heading, in_turn
 
 WORK = [
-    ("CartPole-v1", "dqn", "steps", 10_000),
-    ("Breakout-MinAtar", "dqn", "steps", 2000),
+    ("CartPole-v1", BARE_DQN, "steps", 10_000),
+    ("Breakout-MinAtar", "dqn:warm_up=0,pool_size=5000", "steps", 2000),
+    ("Breakout-MinAtar", "pqn", "steps", 16_384),
     ("cartpole-grl", "grl", "episodes", 20),
     ("mountain-car-atdmc", "sarsa+atdmc", "episodes", 50),
     ("random-walk", "td+atdmc", "episodes", 100),

@@ -12,7 +12,7 @@ WORK = [
     ("cartpole-grl", "dqn", 30),
     ("cartpole-grl", "fast-dqn", 8),
     ("cartpole-grl", "grl:start_episode=1", 2),
-    ("Breakout-MinAtar", "dqn", 10),
+    ("Breakout-MinAtar", "dqn:warm_up=0", 10),
 ]
 
 

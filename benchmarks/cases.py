@@ -9,7 +9,7 @@ from unittest import mock
 
 import jax
 import jax.numpy as jnp
-from measure import ROUNDS, Peer, Tdax, case, command_seconds, in_turn
+from measure import BARE_DQN, ROUNDS, Peer, Tdax, case, command_seconds, in_turn
 
 import tdax
 from tdax.study.folder import Folder
@@ -56,20 +56,20 @@ def slowdown(work, against, ours, base, key="rate", rounds=3):
 
 @case(2, 1, peers=True)
 def dqn(cores, peers):
-    ours, work = Tdax("CartPole-v1", "dqn", **DQN), f"DQN, CartPole, 10 seeds, {cores}"
+    ours, work = Tdax("CartPole-v1", BARE_DQN, **DQN), f"DQN, CartPole, 10 seeds, {cores}"
     yield race(work, "rejax, vmapped", ours, Peer(peers, "rejax_dqn", seeds=10, steps=5000))
 
 
 @case(2, 1, peers=True)
 def gymnasium(cores, peers):
-    ours = Tdax("gymnasium:CartPole-v1", "dqn", **DQN)
+    ours = Tdax("gymnasium:CartPole-v1", BARE_DQN, **DQN)
     theirs = Peer(peers, "sb3_dqn", seeds=10, steps=500)
     yield race(f"DQN, Gymnasium's CartPole, 10 seeds, {cores}", "Stable-Baselines3", ours, theirs)
 
 
 @case(2)
 def plain(cores, peers):
-    ours, work = Tdax("CartPole-v1", "dqn", **DQN), f"DQN, CartPole, 10 seeds, {cores}"
+    ours, work = Tdax("CartPole-v1", BARE_DQN, **DQN), f"DQN, CartPole, 10 seeds, {cores}"
     yield race(work, "plain vmapped flax", ours, Peer(sys.executable, "plain_dqn", **DQN))
 
 
@@ -162,7 +162,7 @@ def scaling(cores, peers):
 
     command_seconds("compare", "CartPole-v1", "dqn", "--seeds", 1, "--steps", 1)
     for work, side, rounds in (
-        ("DQN from Python", Tdax("CartPole-v1", "dqn", **DQN), 41),
+        ("DQN from Python", Tdax("CartPole-v1", BARE_DQN, **DQN), 41),
         ("Sarsa from Python", Tdax("cartpole-atdmc", "sarsa+atdmc", seeds=100, episodes=400), 41),
         ("Boyan chain from Python", Tdax("boyan-chain", "td+atdmc", seeds=30_000), 41),
         ("DQN, 150 seeds, whole command", command, 3),

@@ -26,7 +26,7 @@ WORK = [
     ("cartpole-grl", "grl"),
     ("Breakout-MinAtar", "dqn"),
     ("CartPole-v1", "fast-dqn"),
-    ("CartPole-v1", "dqn"),
+    ("cartpole-grl", "dqn"),
 ]
 READS = "Conditions that the host reads"
 

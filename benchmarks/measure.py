@@ -13,6 +13,8 @@ import tdax
 
 ROUNDS = 3
 SEEDS = 1, 10, 100, 1000
+# What the peers are given too: an update at every step, and no target network.
+BARE_DQN = "dqn:pool_size=5000,warm_up=0,target_period=1,explore_steps=0,epsilon=0.1"
 CASES = {}
 ACCELERATOR = None  # In place of a count of cores: all of them, and any GPU.
 
@@ -45,7 +47,10 @@ class Tdax:
                 self.env, [self.agent], out=folder if self.stored else None, **self.options
             )
             seconds = time.perf_counter() - began
-        steps = float(runs.steps.sum(dtype=np.float64))
+        assert not runs.diverged.any()
+        steps = runs.diverged.size * self.options.get("steps", 0) or float(
+            runs.steps.sum(dtype=float)
+        )
         return {"steps": steps, "seconds": seconds, "episodes": int(runs.steps.count())}
 
 

@@ -9,35 +9,63 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numpy as np
 
 
-def rejax_dqn(seeds, steps):
-    import jax
-    import rejax
-    from gymnax.environments.classic_control import CartPole
+def _for_rejax(name):
+    import gymnax
 
-    class FiveValues(CartPole):
+    class FiveValues(type(gymnax.make(name)[0])):
         """rejax expects the `step` of older gymnax releases."""
 
         def step(self, *args):
             obs, state, reward, terminated, truncated, info = super().step(*args)
             return obs, state, reward, terminated | truncated, info
 
+    return FiveValues()
+
+
+def rejax_dqn(seeds, steps):
+    import rejax
+
     algorithm = rejax.DQN.create(
-        env=FiveValues(), agent_kwargs={"activation": "relu"}, num_envs=1, buffer_size=5000,
-        fill_buffer=0, batch_size=32, learning_rate=1e-3, ddqn=False, target_update_freq=1,
-        eps_start=0.1, eps_end=0.1, total_timesteps=steps, eval_freq=steps,
+        env=_for_rejax("CartPole-v1"), agent_kwargs={"activation": "relu"}, num_envs=1,
+        buffer_size=5000, fill_buffer=0, batch_size=32, learning_rate=1e-3, ddqn=False,
+        target_update_freq=1, eps_start=0.1, eps_end=0.1, total_timesteps=steps, eval_freq=steps,
         skip_initial_evaluation=True,
     ).replace(eval_callback=lambda *_: ())  # fmt: skip
+    return _vmapped(algorithm, seeds, steps)
+
+
+def rejax_pqn(env, seeds, steps):
+    import jax.numpy as jnp
+    import rejax
+    from plain_dqn import Convolutional
+    from rejax.networks import EpsilonGreedyPolicy
+
+    class Network(Convolutional):
+        def take(self, obs, action):
+            return jnp.take_along_axis(self(obs), action[:, None], 1)[:, 0]
+
+    algorithm = rejax.PQN.create(
+        env=_for_rejax(env), num_envs=128, num_steps=32, num_minibatches=32, num_epochs=2,
+        total_timesteps=steps, eval_freq=steps, skip_initial_evaluation=True,
+    )  # fmt: skip
+    network = EpsilonGreedyPolicy(Network)(algorithm.env.num_actions, layer_norm=True)
+    return _vmapped(algorithm.replace(agent=network, eval_callback=lambda *_: ()), seeds, steps)
+
+
+def _vmapped(algorithm, seeds, steps):
+    import jax
+
     # The parameters must be a result, or XLA drops the training.
     train = jax.jit(jax.vmap(lambda key: algorithm.train(key)[0].q_ts.params))
     keys = jax.random.split(jax.random.PRNGKey(0), seeds)
     return lambda: jax.block_until_ready(train(keys)) and seeds * steps
 
 
-def plain_dqn(seeds, steps):
+def plain_dqn(seeds, steps, env="CartPole-v1"):
     import jax
     from plain_dqn import run
 
-    train = jax.jit(jax.vmap(lambda key: run(key, steps)))
+    train = jax.jit(jax.vmap(lambda key: run(key, steps, env)))
     keys = jax.random.split(jax.random.key(0), seeds)
     return lambda: jax.block_until_ready(train(keys)) and seeds * steps
 

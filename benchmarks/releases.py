@@ -16,10 +16,10 @@ WORK = [
     ("mountain-car-atdmc", "sarsa", {"seeds": 100}),
     ("cartpole-atdmc", "sarsa+atdmc", {"seeds": 30, "episodes": 400}),
     ("cartpole-atdmc", "sarsa", {"seeds": 30, "episodes": 400}),
-    ("CartPole-v1", "dqn", {"seeds": 10, "steps": 10_000}),
-    ("CartPole-v1", "dqn:pool_size=100000", {"seeds": 10, "steps": 10_000}),
+    ("cartpole-grl", "dqn", {"seeds": 10, "steps": 10_000}),
+    ("cartpole-grl", "dqn:pool_size=100000", {"seeds": 10, "steps": 10_000}),
     ("CartPole-v1", "fast-dqn", {"seeds": 4, "steps": 4000}),
-    ("Breakout-MinAtar", "dqn", {"seeds": 4, "steps": 600}),
+    ("Breakout-MinAtar", "dqn:warm_up=0", {"seeds": 4, "steps": 600}),
     ("cartpole-grl", "grl", {"seeds": 2, "episodes": 20}),
 ]
 

@@ -18,6 +18,7 @@ from measure import ACCELERATOR, CASES, SEEDS, heading
 
 for module in (
     "cases",
+    "deep",
     "breadth",
     "collision",
     "accelerator",
@@ -25,7 +26,18 @@ for module in (
     importlib.import_module(module)
 
 # Those in docs/benchmarks.md.
-SHOWN = "dqn", "gymnasium", "plain", "mushroom", "numba", "breadth", "accelerator"
+SHOWN = (
+    "dqn",
+    "gymnasium",
+    "plain",
+    "pqn",
+    "minatar",
+    "own",
+    "mushroom",
+    "numba",
+    "breadth",
+    "accelerator",
+)
 
 
 def rows_of(name, count, peers):
@@ -52,7 +64,7 @@ def draw(rows, path):
         ("td+atdmc", "random-walk"): "#0072B2",
         ("sarsa+atdmc", "mountain-car-atdmc"): "#009E73",
         ("dqn", "cartpole-grl"): "#D55E00",
-        ("dqn", "Breakout-MinAtar"): "#CC79A7",
+        ("dqn:warm_up=0", "Breakout-MinAtar"): "#CC79A7",
     }
     figure, axes = plt.subplots(figsize=(6, 4.2), layout="constrained")
     for row in rows:

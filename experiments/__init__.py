@@ -64,10 +64,9 @@ GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         "fast-dqn-mountain-car": _TIMED,
         "ablation-cartpole": _NETWORKS,
         "ablation-mountain-car": _NETWORKS,
-        "ablation-schedules": {"seeds": range(11_000, 11_300)},
-        "larger-acrobot": {"seeds": range(10_000, 10_020)},
-        "larger-breakout": {"seeds": range(10_000, 10_010)},
+        "fast-dqn-ten": {},
     },
+    "minatar": {"minatar-games": {}, "minatar-sticky": {}},
     "collision": {f"collision-{name}": {} for name in ("td", "gradient", "emphatic")},
     "field": {
         f"field-{name}": {}

@@ -3,7 +3,7 @@
 from tdax.experiments import TITLES
 from tdax.experiments.grl_claims import to_converge
 
-from tdax import Claim, Scoreboard, Study
+from tdax import Claim, Curves, Mean, Scoreboard, Study
 
 WITHOUT = {
     "scaled inputs": "fast-dqn:input_scale=0",
@@ -11,8 +11,7 @@ WITHOUT = {
     "scaled values": "fast-dqn:value_scale=1",
     "n-step returns": "fast-dqn:n_step=1",
     "advantage learning": "fast-dqn:advantage=0",
-    "early exploration": "fast-dqn:early_epsilon=0",
-    "a small epsilon": "fast-dqn:epsilon=0.1",
+    "a second update": "fast-dqn:updates=1",
     "an annealed rate": "fast-dqn:anneal=0,learning_rate=0.001",
 }
 WITH = {
@@ -63,16 +62,30 @@ studies = [
     )
 ]
 
-# These two gains are small, so they get more seeds.
-SCHEDULES = "early exploration", "an annealed rate"
+# None of these had a part in choosing its settings, but Acrobot.
+TEN = [
+    "Acrobot-v1",
+    *(
+        f"{name}-bsuite"
+        for name in ("DeepSea", "DiscountingChain", "SimpleBandit", "UmbrellaChain")
+    ),
+    *(
+        f"{name}-misc"
+        for name in ("BernoulliBandit", "FourRooms", "FrozenLake", "GaussianBandit", "MetaMaze")
+    ),
+]
 studies.append(
     Study(
-        "cartpole-grl",
-        {"fast-dqn": "fast-dqn"} | {f"without {part}": WITHOUT[part] for part in SCHEDULES},
-        name="ablation-schedules",
-        title="The schedules of fast-dqn on CartPole",
-        episodes=60,
-        figure=Scoreboard(),
-        claims=[Claim(f"It helps to have {p}", "fast-dqn", "<", f"without {p}") for p in SCHEDULES],
+        TEN,
+        {"DQN": "dqn", "fast-dqn": "fast-dqn"},
+        name="fast-dqn-ten",
+        title="fast-dqn against DQN on ten problems",
+        seeds=range(10_000, 10_005),
+        steps=30_000,
+        every=500,
+        evaluate=20,
+        score=Mean("greedy_return"),
+        figure=Curves("greedy_return"),
+        claims=[Claim("fast-dqn has the higher IQM", "fast-dqn", ">", "DQN", aggregate="iqm")],
     )
 )

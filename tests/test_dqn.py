@@ -54,11 +54,14 @@ def test_a_pool_gives_only_whole_recent_transitions(counts):
 @pytest.mark.parametrize(
     "agent",
     [
-        tdax.DQN(),
-        slow(tdax.DQN(double=True, target_period=7)),
+        tdax.DQN(warm_up=0, target_period=1),
+        slow(tdax.DQN(double=True, target_period=7, warm_up=9)),
         tdax.FastDQN(advantage=0, n_step=1),
         tdax.DQN(
-            network=nn.Sequential([nn.Dense(8), nn.tanh, nn.Dense(2)]), optimizer=optax.sgd(0.1)
+            network=nn.Sequential([nn.Dense(8), nn.tanh, nn.Dense(2)]),
+            optimizer=optax.sgd(0.1),
+            warm_up=0,
+            target_period=1,
         ),
     ],
 )
@@ -85,7 +88,7 @@ def test_n_step_returns_stop_at_episode_ends_and_inputs_are_standardised():
     assert batch.reward.tolist() == [1.5, 1, 1.5, 1, 1.75, 1.75]
     assert gamma.tolist() == [0.25, 0.5, 0.25, 0.5, 0.125, 0.125]
     seen = np.eye(10)[1:5]
-    np.testing.assert_allclose(state.statistics, [seen.mean(0), seen.var(0)], atol=1e-6)
+    np.testing.assert_allclose(state.statistics[:2], [seen.mean(0), seen.var(0)], atol=1e-6)
 
 
 @pytest.mark.optimised

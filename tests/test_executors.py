@@ -64,11 +64,15 @@ CASES = {
     "true-online-sarsa": ("continuing-chain-cut", "true-online-sarsa:lam=0.5"),
     "q-learning": ("cartpole-atdmc", "q-learning:tilings=2,tiles=2,lam=0.5"),
     "expected-sarsa+auto": ("boyan-chain", "expected-sarsa+auto"),
-    "dqn": ("cartpole-grl", f"dqn:{TINY},updates=2,double=true,target_period=3"),
+    "dqn": (
+        "cartpole-grl",
+        f"dqn:{TINY},updates=2,double=true,target_period=3,warm_up=9,update_period=2",
+    ),
+    "pqn": ("cartpole-grl", "pqn:envs=1,rollout=8,minibatches=2,width=4,schedule_steps=200"),
     "grl": ("cartpole-grl", f"grl:{TINY},{GAN}".replace("depth=1", "depth=0")),
     "fast-dqn+generated": ("cartpole-grl", f"fast-dqn+generated:{TINY},{GAN},source=dynamics"),
     "Leaky": ("cartpole-grl", Leaky(tilings=2, tiles=1)),
-    "Drifting": ("boyan-chain", Drifting(depth=0, batch_size=2)),
+    "Drifting": ("boyan-chain", Drifting(depth=0, batch_size=2, warm_up=0)),
     "Tabular": ("boyan-chain", Tabular()),
 }
 

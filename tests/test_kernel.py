@@ -131,6 +131,32 @@ def test_a_window_that_lies_partly_outside(scatter, row, column, mode):
 
 
 @compiled_cases
+@given(
+    st.tuples(*[st.integers(1, 3)] * 2),
+    st.tuples(*[st.integers(1, 2)] * 2),
+    one_of(["SAME", "VALID", ((2, 0), (1, -1))]),
+    one_of([(1, 1), (2, 1)]),
+    one_of([("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NWHC")]),
+)
+def test_convolutions_and_their_gradients(window, strides, padding, gaps, numbers):
+    def convolve(x, w):
+        return lax.conv_general_dilated(x, w, strides, padding, None, gaps, numbers)
+
+    size = dict(zip("NCHW", (2, 3, 7, 6), strict=True))
+    x = random(*map(size.get, numbers[0]))
+    w = random(*map(dict(zip("OIHW", (4, 3, *window), strict=True)).get, numbers[1]), seed=1)
+    lowering = check(with_gradients(convolve, x, w), x, w, path="no convolution")
+    assert "convolution" not in kernel.operations(lowering.lowered)
+
+
+def test_products_that_are_too_large_for_the_kernel():
+    def products(a, b):
+        return jnp.einsum("km,kn->mn", a, b), jnp.einsum("mk,nk->mn", b[:9], b[:20]), b @ b.T
+
+    check(products, random(300, 40), random(300, 200), path="32,768 entries")
+
+
+@compiled_cases
 @given(sides, sides, sides, one_of(["mk,kn->mn", "km,kn->mn", "mk,nk->nm"]))
 def test_matrix_products_and_their_gradients(m, k, n, pattern):
     size = {"m": m, "k": k, "n": n}
@@ -281,7 +307,11 @@ class TestPrograms:
 
     @pytest.mark.parametrize(
         ("env", "agent"),
-        [("cartpole-grl", "grl"), ("Breakout-MinAtar", "dqn"), ("cartpole-atdmc", "sarsa+atdmc")],
+        [
+            ("cartpole-grl", "grl"),
+            ("Breakout-MinAtar", "dqn:filters=0"),
+            ("cartpole-atdmc", "sarsa+atdmc"),
+        ],
     )
     def test_larger_agents_take_the_kernel(self, env, agent):
         program = program_of(env, agent, every=9, evaluate=2)

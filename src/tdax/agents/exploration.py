@@ -56,7 +56,7 @@ class FallingEpsilonGreedy(EpsilonGreedy):
 
 
 class EarlyEpsilonGreedy(EpsilonGreedy):
-    """Adds `early_epsilon` to `epsilon` at first. It fades within about a thousand steps."""
+    """Adds `early_epsilon` to `epsilon` at first. It fades by e in each `early_steps`."""
 
     epsilon: float = 0.01
     early_epsilon: float = number(0.3)

@@ -75,6 +75,9 @@ class PQN(NetworkAgent[PQNState]):
         own = self.with_defaults({"envs": 1 if one else _ENVS})
         if one and own.environments > 1:
             raise InputError(f"a run has one copy of {problem.name}; leave envs at 1")
+        kind = type(self.q_network)
+        if (kind.observe, kind.observe_reward) != (QNetwork.observe, QNetwork.observe_reward):
+            raise InputError(f"PQN keeps no statistics, which {kind.__name__} needs")
         rollout = own.rollout or max(1, _STEPS_A_ROLLOUT // own.environments)
         if rollout * own.environments % self.minibatches:
             raise InputError(
@@ -120,6 +123,7 @@ class PQN(NetworkAgent[PQNState]):
     def act(self, state: PQNState, obs: Obs, key: jax.Array) -> tuple[PQNState, jax.Array]:
         values = self._values(state, self._each(obs))
         actions = jax.vmap(self.explore)(values, jax.random.split(key, self.environments))
+        actions = actions.astype(jnp.int32)
         return state._replace(value=values.max(1)), actions if self.environments > 1 else actions[0]
 
     def update(self, state: PQNState, step: Step, key: jax.Array) -> tuple[PQNState, Metrics]:

@@ -47,7 +47,7 @@ class DQN(QLearner):
 
 
 class GRL(QLearner):
-    """GRL (Chen et al., 2019): DQN with `GeneratedReplay` from a `GAN`."""
+    """GRL (Chen et al., 2019): that paper's DQN, with `GeneratedReplay` from a `GAN`."""
 
     replay: Source = internal(GeneratedReplay(), traced=True)
 
@@ -55,10 +55,12 @@ class GRL(QLearner):
 class FastDQN(QLearner):
     """A DQN that needs far fewer episodes, from known parts.
 
-    They are `ScaledQNetwork`, advantage learning, `NStepReplay` and `EarlyEpsilonGreedy`.
+    They are `ScaledQNetwork`, advantage learning, `NStepReplay`, `EarlyEpsilonGreedy` and AdamW.
 
     Attributes:
-        anneal: After n steps, `learning_rate` is divided by `sqrt(1 + anneal * n)`.
+        anneal: After n updates, `learning_rate` is divided by `sqrt(1 + anneal * n)`.
+        slow_down: Steps after which the period of updates grows by one, up to `update_period`.
+        weight_decay: AdamW's.
     """
 
     q_network: QNetwork = internal(ScaledQNetwork(), traced=True)
