@@ -158,7 +158,7 @@ def test_a_recipe_takes_its_parts_settings_and_wrapping_keeps_its_defaults():
     fast = tdax.FastDQN(epsilon=0.3, n_step=2)
     assert (fast.explorer.epsilon, fast.replay.n_step, fast.epsilon) == (0.3, 2, 0.3)
     assert tdax.generated(fast).settings().items() >= fast.settings().items()
-    assert tdax.generated(tdax.DQN()).settings() == tdax.GRL().settings()
+    assert tdax.generated(tdax.QLearner()).settings() == tdax.GRL().settings()
     with pytest.raises(tdax.InputError, match="did you mean 'epsilon'"):
         tdax.DQN(epsilom=0.1)
     with pytest.raises(tdax.InputError, match="wrap it only once"):

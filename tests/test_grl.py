@@ -86,7 +86,7 @@ def test_l2_shrinks_both_networks():
 
 
 def test_generated_samples_reach_the_update_from_the_start_episode_and_not_before(float64):
-    agents = {"dqn": tdax.DQN(depth=0), "grl": tdax.GRL(**TINY)}
+    agents = {"dqn": tdax.QLearner(depth=0), "grl": tdax.GRL(**TINY)}
     runs = tdax.compare(
         "cartpole-grl",
         agents,
@@ -131,7 +131,7 @@ def test_a_users_loss_trains_the_generator():
         def generator_loss(self, generator, state, noise):
             return tdax.l2_loss(generator)
 
-    agent = tdax.generated(tdax.DQN(), Shrinking(gan_rate=0.02), **TINY | {"refit_steps": 200})
+    agent = tdax.generated(tdax.QLearner(), Shrinking(gan_rate=0.02), **TINY | {"refit_steps": 200})
     _, state = finish(agent.set(start_episode=1), tdax.make_problem(corridor(3)), 1)
     assert tdax.l2_loss(state.replay.generator.generator.params) < 0.01
 

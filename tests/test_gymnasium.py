@@ -54,7 +54,7 @@ class Anywhere(Tabular):
     [
         (Anywhere(), {}),
         slow(Anywhere(), {"lanes": 2}),
-        slow("dqn:width=4,depth=1,batch_size=4", {"diagnostics": True}),
+        slow("dqn:width=4,depth=1,batch_size=4,warm_up=9", {"diagnostics": True}),
         slow("q-learning:alpha=0.3,lam=0.5,gamma=0.9", {"episodes": 5}),
         slow("sarsa+atdmc:alpha=0.3,gamma=0.9", {}),
         slow("grl:depth=0,start_episode=2,refit_steps=2,refit_batch=2,gan_width=2", {}),

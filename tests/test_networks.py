@@ -44,7 +44,7 @@ OBS = jnp.array([1.0, 2, 3, 4])
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_statistics_and_dropout_act_only_in_training(name):
-    method = tdax.DQN(
+    method = tdax.QLearner(
         network=NETWORKS[name], optimizer=optax.adamw(0.1, weight_decay=1), batch_size=4
     )
     agent = bind(method, tdax.make_problem("CartPole-v1"))

@@ -59,7 +59,7 @@ def test_values_that_are_large_from_the_start_are_not_divergence():
 @pytest.mark.parametrize("mask", [-1e9, slow(-np.inf)])
 def test_a_value_that_masks_an_action_is_not_divergence(mask):
     masked = nn.Sequential([nn.Dense(2), lambda q: q.at[:, 1].set(mask)])
-    runs = once(fork(), tdax.DQN(network=masked, epsilon=0), episodes=3)
+    runs = once(fork(), tdax.QLearner(network=masked, epsilon=0), episodes=3)
     np.testing.assert_allclose(runs.episode_return, 0.3)
 
 

@@ -19,7 +19,7 @@ SMALL = {"envs": 3, "rollout": 4, "minibatches": 2, "width": 4, "depth": 1}
 def test_a_rollout_makes_the_update_of_a_numpy_transcription(float64):
     options = {"envs": 3, "rollout": 14, "minibatches": 1, "epochs": 1, "lam": 0.5, "gamma": 0.9}
     agent = tdax.PQN(**options, network=nn.Dense(2, use_bias=False), optimizer=optax.sgd(0.1))
-    agent = bind(agent, tdax.make_problem("CartPole-v1", 11, theta_threshold_radians=0.08))
+    agent = bind(agent, tdax.make_problem("CartPole-v1", 6, theta_threshold_radians=0.06))
     first, *moments = itertools.islice(plain_rounds(agent, tdax.seed_key(0)), 15)
     steps, w = [moment.step for moment in moments], first.state.q.params["params"]["kernel"]
     assert any(s.terminated.any() for s in steps)

@@ -70,7 +70,7 @@ def test_a_fingerprint_does_not_depend_on_what_was_traced_before(monkeypatch):
         monkeypatch.setattr(programs, "_recent", [])
         return tdax.Study("cartpole-atdmc", agents, max_steps=77).prepare()._plan.cells.values
 
-    agents = ["sarsa", "dqn:depth=0"]
+    agents = ["sarsa", "dqn:depth=0,warm_up=0"]
     assert (fingerprints(agents) == fingerprints(agents[::-1])[::-1]).all()
 
 
@@ -112,7 +112,7 @@ def test_an_edited_problem_is_solved_again_and_the_name_keeps_its_meaning():
 def test_a_users_optimiser_is_read_again():
     rate = [0.0]
     update = lambda grads, state, params: (jax.tree.map(lambda g: -rate[0] * g, grads), state)  # noqa: E731
-    agent = tdax.DQN(depth=0, optimizer=optax.GradientTransformation(lambda _: (), update))
+    agent = tdax.QLearner(depth=0, optimizer=optax.GradientTransformation(lambda _: (), update))
     options = {"seeds": 1, "episodes": 1, "keep_weights": True}
     still = tdax.compare("cartpole-grl", [agent], **options).weights
     rate[0] = 0.01

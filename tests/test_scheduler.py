@@ -24,7 +24,7 @@ from tdax.study import block, programs, workers
 
 def test_seeds_differ_and_a_seed_alone_equals_itself_in_a_batch():
     options = {"episodes": 8, "keep_weights": True}
-    agents = ["sarsa+atdmc", "dqn:depth=0"]
+    agents = ["sarsa+atdmc", "dqn:depth=0,warm_up=0"]
     batch = tdax.compare(
         "cartpole-grl", agents, seeds=5, settings={"epsilon": [0.1, 0.3]}, **options
     )

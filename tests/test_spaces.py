@@ -167,7 +167,10 @@ class Gated(environment.Environment):
     ("agent", "first_value"),
     [
         ("q-learning:alpha=0.1", -1),
-        ("dqn:depth=0,learning_rate=0.02,batch_size=8", -1),
+        (
+            "dqn:depth=0,learning_rate=0.02,batch_size=8,warm_up=0,explore_steps=0,target_period=1,epsilon=0.1",
+            -1,
+        ),
         slow("expected-sarsa:alpha=0.1", -1.5),
         slow("fast-dqn:width=8,n_step=1,double=true,target_period=5,advantage=0", -1),
     ],

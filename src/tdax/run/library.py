@@ -90,7 +90,7 @@ def _convolution(x: jax.Array, kernel: jax.Array, **params: Any) -> jax.Array:
     else:  # A weight gradient. Its copies are the forward pass's, so XLA makes them once.
         copies = _shifted(jnp.swapaxes(x, 0, -1), space, strides, window, gaps)
         kernel = jnp.moveaxis(kernel.reshape(*window, x.shape[-1], -1), -2, 0)
-        out = jnp.tensordot(copies, kernel, [range(x.ndim - 1)] * 2)
+        out = jnp.tensordot(copies, kernel, [tuple(range(x.ndim - 1))] * 2)
         out = jnp.moveaxis(out.reshape(*space, len(x), -1), -2, 0)
     order = [numbers.out_spec[0], *numbers.out_spec[2:], numbers.out_spec[1]]
     return jnp.moveaxis(out, range(out.ndim), order)
