@@ -114,7 +114,7 @@ class QNetwork(ForProblem):
     @property
     def default_module(self) -> nn.Module:
         sizes: Any = self.problem.num_actions, self.width, self.depth, self.layer_norm
-        dense = MLP(*sizes, dueling=bool(self.dueling))
+        dense = MLP(*sizes).clone(dueling=bool(self.dueling))
         return GridNetwork(dense, self.filters, self.filter_norm) if self.filters else dense
 
     @property

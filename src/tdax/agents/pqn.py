@@ -127,8 +127,8 @@ class PQN(NetworkAgent[PQNState]):
         return state._replace(value=values.max(1)), actions if self.environments > 1 else actions[0]
 
     def update(self, state: PQNState, step: Step, key: jax.Array) -> tuple[PQNState, Metrics]:
-        step, place = self._each(step), state.rounds % self.rollout
-        full = place + 1 == self.rollout
+        step, place = self._each(step), state.rounds % len(state.rollout.value)
+        full = place + 1 == len(state.rollout.value)
         later = when(
             full | step.truncated.any(),
             lambda _: self._values(state, step.next_obs).max(1),

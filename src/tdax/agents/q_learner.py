@@ -1,6 +1,6 @@
 """Deep Q-learning from four parts: a network, a target rule, a source of batches, an explorer."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -104,7 +104,11 @@ class QLearner(NetworkAgent[QState]):
 
     def is_due(self, steps: jax.Array) -> jax.Array:
         """Whether it learns after that many steps."""
-        return (steps >= self.warm_up) & (steps % self.update_period == 0)
+        period = self.period_at(steps)
+        return (steps >= cast(int, self.warm_up)) & (steps % period == 0)
+
+    def period_at(self, steps: jax.Array) -> jax.Array | int:
+        return cast(int, self.update_period)
 
     def after(self, updates: jax.Array) -> Self:
         """A copy with the settings for the next update."""

@@ -80,9 +80,9 @@ class FastDQN(QLearner):
             defaults |= {"learning_rate": Default(1e-3), "anneal": 1.6e-4, "weight_decay": 0.3}
         return super(FastDQN, self.with_defaults(defaults)).bind(problem)
 
-    def is_due(self, steps: jax.Array) -> jax.Array:
-        period = jnp.minimum(1 + steps // self.slow_down, self.update_period).astype(steps.dtype)
-        return (steps >= self.warm_up) & (steps % period == 0)
+    def period_at(self, steps: jax.Array) -> jax.Array:
+        period = jnp.minimum(1 + steps // self.slow_down, super().period_at(steps))
+        return period.astype(steps.dtype)
 
     def after(self, updates: jax.Array) -> Self:
         return self.replace(learning_rate=self.learning_rate / jnp.sqrt(1 + self.anneal * updates))

@@ -34,7 +34,9 @@ def in_turn(run: Callable[[jax.Array], PyTree], key: jax.Array, lanes: int, dens
 
     def one(*own: jax.Array) -> list[jax.Array]:
         given = {
-            at: jax.random.wrap_key_data(x, dtype=values[at].dtype) if is_key(values[at]) else x
+            at: jax.random.wrap_key_data(x, impl=jax.random.key_impl(values[at]))
+            if is_key(values[at])
+            else x
             for at, x in zip(passed, own, strict=True)
         }
         return flat(*(given.get(at, x) for at, x in enumerate(values)))
