@@ -13,7 +13,17 @@ from tdax import cli
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r'^```(python|sh)(?: title="(.+?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
-SLOW = "index", "grl", "extensions", "environments", "studies", "running", "atdmc", "linear"
+SLOW = (
+    "index",
+    "grl",
+    "extensions",
+    "environments",
+    "studies",
+    "running",
+    "atdmc",
+    "linear",
+    "networks",
+)
 PAGES = [
     p
     for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -168,7 +168,7 @@ class Gated(environment.Environment):
     [
         ("q-learning:alpha=0.1", -1),
         (
-            "dqn:depth=0,learning_rate=0.02,batch_size=8,warm_up=0,explore_steps=0,target_period=1,epsilon=0.1",
+            "dqn:depth=0,learning_rate=0.02,batch_size=8,warm_up=0,explore_steps=0,target_period=1",
             -1,
         ),
         slow("expected-sarsa:alpha=0.1", -1.5),
