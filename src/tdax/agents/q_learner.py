@@ -11,7 +11,8 @@ from tdax.agents.replay import Replay, Source
 from tdax.agents.targets import QTarget, TargetState
 from tdax.core.agent import Metrics, Step
 from tdax.core.errors import InputError
-from tdax.core.flow import PyTree, seldom
+from tdax.core.flow import PyTree
+from tdax.core.lanes import seldom
 from tdax.core.problem import Obs, Problem
 from tdax.core.settings import internal, static
 from tdax.core.spaces import bare, forbid

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from tdax.core.agent import ForProblem
-from tdax.core.flow import seldom
+from tdax.core.lanes import seldom
 from tdax.core.problem import Problem
 from tdax.core.settings import Default, number, static
 from tdax.updates.q_learning import Apply, Batch, Params, q_loss

@@ -24,13 +24,6 @@ def when[T](flag: jax.Array, change: Callable[[T], T], state: T) -> T:
     return once[1]
 
 
-def seldom[T](flag: jax.Array, change: Callable[[T], T], state: T) -> T:
-    """`when`, for use at every step. An accelerator's host would stop to read that condition."""
-    if jax.default_backend() == "cpu":
-        return when(flag, change, state)
-    return choose_between(flag, change(state), state)
-
-
 @custom_vmap
 def computed_once(value: jax.Array) -> jax.Array:
     """`value`, which XLA would otherwise work out again for each use."""

@@ -5,6 +5,7 @@ every turn. So conditions are kept the same in all lanes, and idle lanes are mas
 """
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TypeIs
 
 import jax
@@ -13,7 +14,9 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jax.extend import core
 
-from tdax.core.flow import choose_between
+from tdax.core.flow import choose_between, when
+
+_in_lanes = ContextVar("in_lanes", default=False)
 
 
 @custom_vmap
@@ -27,12 +30,20 @@ def _any_lane_batched(size: int, batched: list[bool], flag: jax.Array) -> tuple[
     return any_lane(jnp.any(flag)), False
 
 
+def seldom[T](flag: jax.Array, change: Callable[[T], T], state: T) -> T:
+    """`when`, for use at every step. Lanes always compute it, so no host reads the flag."""
+    return (
+        choose_between(flag, change(state), state) if _in_lanes.get() else when(flag, change, state)
+    )
+
+
 def masked[T](flag: jax.Array, change: Callable[[T], T], state: T) -> T:
     """`change(state)` in the lanes where `flag` holds.
 
     If all that happens to an array is one write, such as a pool's new row, only that is masked.
     """
-    jaxpr, leaves = jax.make_jaxpr(change)(state), jax.tree.leaves(state)
+    with _in_lanes.set(True):
+        jaxpr, leaves = jax.make_jaxpr(change)(state), jax.tree.leaves(state)
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*jaxpr.consts, *leaves], strict=True))
     origin = {
         new: old for new, old in zip(jaxpr.outvars, jaxpr.invars, strict=True) if _is_var(new)
