@@ -8,6 +8,7 @@ from pathlib import Path
 
 from commentary import INTRODUCTIONS, NOTES
 from tdax.experiments import GROUPS
+from tdax.experiments.minatar import PUBLISHED
 
 import tdax
 from tdax.analysis import style
@@ -21,6 +22,7 @@ PAGES = {
     "extensions": "extension-results.md",
     "published": "published.md",
     "field": "field.md",
+    "minatar": "minatar.md",
 }
 
 
@@ -75,6 +77,34 @@ def against_tuned(runs):
     return markdown(table.map("{:.2f}".format).reset_index(names="Problem"))
 
 
+def steps_to_level(runs):
+    """When each mean greedy return, over three records, has made 90% of DQN's whole gain."""
+    curves = runs.greedy_return.mean("seed")
+    start, late = (
+        curves.isel(step=0).sel(agent="DQN"),
+        curves.sel(step=slice(0.8 * runs.step[-1], None)),
+    )
+    level = start + 0.9 * (late.mean("step").sel(agent="DQN") - start)
+    reached = curves.rolling(step=3).mean() >= level
+    steps = reached.idxmax("step").where(reached.any("step"), float("inf")).to_pandas().T
+    table = steps.map("{:,.0f}".format).add_suffix(": steps")
+    table["Ratio"] = (ratios := steps["fast-dqn"] / steps["DQN"]).map("{:.2f}".format)
+    table = table.join(
+        late.mean("step").to_pandas().T.map("{:.3g}".format).add_suffix(": late return")
+    )
+    table.loc["Median", "Ratio"] = f"{ratios.median():.2f}"
+    return markdown(table.fillna("").replace("inf", "never").reset_index(names="Problem"))
+
+
+def beside_published(runs):
+    """The last greedy returns, and Young and Tian's training returns."""
+    table = runs.greedy_return.isel(step=-1).mean("seed").to_pandas().T
+    table = table.map("{:.1f}".format).add_suffix(", greedy")
+    for place, steps in enumerate(("1M", "5M")):
+        table[f"Published DQN, {steps}"] = [f"{PUBLISHED[game][place]:g}" for game in table.index]
+    return markdown(table.reset_index(names="Game"))
+
+
 def verdict_rows(name, runs, with_paper):
     claims = tdax.verdicts(runs)
     columns = [
@@ -92,7 +122,7 @@ def verdict_rows(name, runs, with_paper):
 
 def main(group, folder):
     """A study that `folder` lacks keeps the rows and the table that the page has for it."""
-    page, with_paper = DOCS / PAGES[group], group in ("replication", "published")
+    page, with_paper = DOCS / PAGES[group], group in ("replication", "published", "minatar")
     old, rows, sections = page.read_text("utf-8") if page.exists() else "", [], []
     (DOCS / "figures").mkdir(exist_ok=True)
     for name in GROUPS[group]:
@@ -100,7 +130,9 @@ def main(group, folder):
             runs = tdax.load(folder / name)
             tdax.plot(runs).savefig(DOCS / "figures" / f"{name}.png", dpi=110)
             image = f"![{runs.attrs['title']}](figures/{name}.png)"
-            tables = [scores(runs), against_tuned(runs) if group == "field" else ""]
+            own = {"fast-dqn-ten": steps_to_level, "minatar-games": beside_published}
+            extra = against_tuned if group == "field" else own.get(name)
+            tables = [scores(runs), extra(runs) if extra else ""]
             rows += verdict_rows(name, runs, with_paper)
         else:
             image, _, *tables = (
