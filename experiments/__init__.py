@@ -62,8 +62,6 @@ GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         "baselines-baird": _PREDICTION,
         "fast-dqn-cartpole": _TIMED,
         "fast-dqn-mountain-car": _TIMED,
-        "ablation-cartpole": _NETWORKS,
-        "ablation-mountain-car": _NETWORKS,
         "fast-dqn-ten": {},
     },
     "minatar": {"minatar-games": {}, "minatar-sticky": {}},

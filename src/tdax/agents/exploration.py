@@ -59,8 +59,8 @@ class EarlyEpsilonGreedy(EpsilonGreedy):
     """Adds `early_epsilon` to `epsilon` at first. It fades by e in each `early_steps`."""
 
     epsilon: float = 0.01
-    early_epsilon: float = number(0.3)
-    early_steps: float = number(300.0, low=1)
+    early_epsilon: float = number(Default(0.3))
+    early_steps: float = number(Default(300), low=1)
 
     def at(self, step: jax.Array | int) -> Self:
         now = super().at(step)

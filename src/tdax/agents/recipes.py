@@ -28,6 +28,11 @@ _ELSEWHERE = {
     "pool_size": 100_000, "warm_up": 1000, "target_period": 250, "explore_steps": 10_000,
     "epsilon": 0.05,
 }  # fmt: skip
+# A grid's wide layer needs a small rate and much decay to generalise, and varied steps.
+_FAST_ON_GRIDS = {
+    "learning_rate": Default(1e-3), "anneal": 6e-4, "weight_decay": 0.6, "slow_down": 1,
+    "early_epsilon": 0.9, "early_steps": 30_000, "n_step": 5,
+}  # fmt: skip
 
 
 class DQN(QLearner):
@@ -69,16 +74,15 @@ class FastDQN(QLearner):
     explorer: EpsilonGreedy = internal(EarlyEpsilonGreedy(), traced=True)
     learning_rate: float = Default(6e-3)
     anneal: float = number(Default(0.01))
-    slow_down: float = number(5000.0, low=1)
+    slow_down: float = number(Default(5000), low=1)
     weight_decay: float = number(Default(0.1))
     batch_size: int = static(64)
     updates: int = static(2)
 
     def bind(self, problem: Problem) -> Self:
-        defaults: dict[str, float] = {"pool_size": 250_000, "update_period": 16}
-        if problem.is_grid:  # Its wide layer needs a smaller rate, and more decay to generalise.
-            defaults |= {"learning_rate": Default(1e-3), "anneal": 1.6e-4, "weight_decay": 0.3}
-        return super(FastDQN, self.with_defaults(defaults)).bind(problem)
+        own = self.with_defaults(_FAST_ON_GRIDS if problem.is_grid else {})
+        defaults = {"pool_size": 250_000, "update_period": 16}
+        return super(FastDQN, own.with_defaults(defaults)).bind(problem)
 
     def period_at(self, steps: jax.Array) -> jax.Array:
         period = jnp.minimum(1 + steps // self.slow_down, super().period_at(steps))

@@ -66,16 +66,19 @@ class Replay(Source[Pool[Step]]):
 
 
 class NStepReplay(Replay):
-    """Transitions that span `n_step` steps, or fewer at an episode's end or the newest step."""
+    """Transitions that span `n_step` steps, 3 by default, or fewer at an end or the newest step."""
 
-    n_step: int = static(3)
+    n_step: int | None = static(None)
+
+    def bind(self, problem: Problem) -> Self:
+        return super().bind(problem).with_defaults({"n_step": 3})
 
     def sample(self, state: Pool[Step], bits: jax.Array, gamma: float) -> tuple[Batch, jax.Array]:
         pool, steps = self.real(state), state.columns
         place, newest = pool.choose(bits).astype(jnp.int32), (pool.added - 1) % pool.capacity
         first = pool.read(place)
         reward, discount = first.reward, jnp.full(len(bits), gamma)
-        for _ in range(self.n_step - 1):
+        for _ in range(cast(int, self.n_step) - 1):
             goes_on = ~steps.terminated[place] & ~steps.truncated[place] & (place != newest)
             place = (place + goes_on) % pool.capacity
             reward += jnp.where(goes_on, discount * steps.reward[place], 0)
