@@ -29,6 +29,13 @@ Ghiassian and Sutton (2021) were read off their plots. The textbook is Sutton an
 set-ups and numbers we have second-hand. Nothing
 was tuned towards a number: steps are chosen by their own scores, on other seeds.
 """,
+    "minatar": """
+# MinAtar
+
+`make minatar` trains [the three network agents](networks.md) on gymnax's five games, for a million steps
+and three seeds. It goes on from checkpoints. gymnax's games have fewer actions than the originals, a time
+limit and no sticky actions, so Young and Tian's (2019) scores, read off their plots, are only a guide.
+""",
     "field": """
 # The correction and auto, judged
 
@@ -149,22 +156,10 @@ NOTES = {
         traces are level, and untuned `auto` beats both.""",
     "baselines-baird": """TD(0) diverges in every run, and the gradient methods in none. Their RMSE
         falls very slowly, because the projected error is nearly flat along what remains.""",
-    "fast-dqn-cartpole": """`fast-dqn` converges in about a seventh of DQN's episodes, and in fewer
+    "fast-dqn-cartpole": """`fast-dqn` converges in about a sixth of DQN's episodes, and in fewer
         steps and seconds. It still drops the pole now and then afterwards.""",
     "fast-dqn-mountain-car": """`fast-dqn` converges within a few episodes of the least possible
         score, which is 10.""",
-    "ablation-cartpole": """The gain comes from conditioning (layer norm, scaled values and probably
-        scaled inputs) and from n-step returns. Neither the R-RU as a model nor generated replay adds
-        to it, so `fast-dqn` has neither.""",
-    "ablation-mountain-car": """Layer norm and n-step returns matter here too. The gains of the other
-        parts are too small for 50 seeds. Both kinds of generated samples slow it down.""",
-    "ablation-schedules": """With more seeds, the annealed rate is clearly worth a few episodes. Early
-        exploration's gain of about one is still unresolved.""",
-    "larger-acrobot": """With pools of 50,000, `fast-dqn` passes DQN's final return well before half
-        the budget. GRL is level with DQN.""",
-    "larger-breakout": """`fast-dqn` leads for most of the run, but at half the budget it is about
-        level with DQN's final return, not above it. GRL is harmed: a small GAN is a poor model of
-        binary images, even with its samples rounded to bits.""",
     "tdrc-walks": """Five of the six learners lie within 15% of their published areas, or on that
         line, and TD's best steps are the published ones. All of our areas are a little larger. GTD2
         misses on two walks; [its second step](#tdrc-walks-eta) accounts for that.""",
@@ -224,4 +219,12 @@ NOTES = {
         drawn.""",
     "collision-emphatic": """The best `fade` gives ETD(λ)'s least error, over a wider range of
         steps. It too is picked on the runs that are drawn.""",
+    "fast-dqn-ten": """`fast-dqn` is far better on Acrobot, FourRooms and MetaMaze, and much worse on
+        DeepSea and FrozenLake, where it stops exploring too soon. The second table has the steps until the
+        mean of three records has made 90% of DQN's whole gain. It cannot be under 1,000, and says little
+        where DQN gains nothing.""",
+    "minatar-games": """Scores are training returns over the last fifth of the steps. Aggregates divide
+        them by those of Young and Tian's DQN at five million steps. SpaceInvaders is deterministic, so
+        its greedy episodes are all the same one.""",
+    "minatar-sticky": """With the original's chance of 0.1 that an action repeats.""",
 }

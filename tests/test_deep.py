@@ -144,3 +144,18 @@ def test_a_gymnasium_environment_can_be_sticky():
 def test_bad_sticky_actions_are_refused(env, agent, sticky, message):
     with pytest.raises(tdax.InputError, match=message):
         tdax.Study(env, [agent], settings={"env.sticky": sticky}).prepare()
+
+
+def test_only_zeros_and_ones_can_be_kept_as_bits():
+    with pytest.raises(tdax.InputError, match="zeros and ones"):
+        tdax.Study("CartPole-v1", ["dqn"], settings={"env.binary": True}).prepare()
+
+
+def test_a_budget_that_ends_in_the_warm_up_is_pointed_out():
+    with pytest.warns(UserWarning, match="first learns after 1,000 steps"):
+        tdax.Study("CartPole-v1", ["dqn:depth=0"], steps=999).prepare()
+
+
+def test_a_size_cannot_be_vmapped():
+    with pytest.raises(tdax.InputError, match="width fixes a size"):
+        jax.vmap(lambda width: tdax.PQN(width=width).gamma)(jnp.arange(2))

@@ -56,6 +56,11 @@ class NetworkAgent[State](Agent[State], metaclass=_TakesItsPartsSettings):
         parts = {name: getattr(self, name).bind(problem) for name in self.part_kinds}
         return self.replace(problem=problem, **parts)
 
+    @property
+    def first_update(self) -> int:
+        """The steps that a run takes before it learns anything."""
+        return 1
+
     def falling_over(self, steps: float) -> Self:
         """With that default for `explore_steps`, unless `epsilon` has the user's own schedule."""
         own = callable(self.settings().get("epsilon"))

@@ -70,6 +70,10 @@ class PQN(NetworkAgent[PQNState]):
     def environments(self) -> int:
         return cast(int, self.envs)
 
+    @property
+    def first_update(self) -> int:
+        return self.environments * cast(int, self.rollout)
+
     def bind(self, problem: Problem) -> Self:
         one = problem.hosted or problem.continuing
         own = self.with_defaults({"envs": 1 if one else _ENVS})

@@ -103,6 +103,10 @@ class QLearner(NetworkAgent[QState]):
         rest = learn(rest) if always else seldom(self.is_due(steps), learn, rest)
         return rest._replace(replay=state.replay), {"value": state.value}
 
+    @property
+    def first_update(self) -> int:
+        return cast(int, self.warm_up)
+
     def is_due(self, steps: jax.Array) -> jax.Array:
         """Whether it learns after that many steps."""
         period = self.period_at(steps)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from numbers import Real
@@ -78,6 +77,8 @@ class Problem:
         check_count("max_steps", self.max_steps, high=MAX_STEPS)
         if not isinstance(self.sticky, Real) or not 0 <= self.sticky < 1:
             raise InputError(f"env.sticky must be a chance from 0 to under 1, not {self.sticky!r}")
+        if self.binary and (self.hosted or isinstance(self.env, Tabulated)):
+            raise InputError(f"env.binary is for gymnax's arrays, which {self.name} does not give")
         if self.sticky and self.masked:
             raise InputError(
                 f"{self.name} could have masked a repeated action; leave env.sticky out, "
@@ -257,8 +258,10 @@ class Problem:
         """What `pack` kept, encoded."""
         if not self.binary:
             return self.encode_with_mask(kept)
-        bits = jnp.unpackbits(kept, count=math.prod(self.obs_shape))
-        return bits.reshape(self.obs_shape).astype(float)
+        like = jax.eval_shape(self.blank_obs)
+        return self.encode(
+            jnp.unpackbits(kept, count=like.size).reshape(like.shape).astype(like.dtype)
+        )
 
     def encode_with_mask(self, obs: Obs) -> Obs:
         """`encode`, still `Masked` if `obs` is."""
@@ -292,10 +295,14 @@ class Problem:
             ended = out.terminated | out.truncated
             return choose_between(ended, self.reset(keys[2]), out[:2]), obs
 
-        if self.may_leave_its_space:
+        if self.may_leave_its_space or self.binary:
             keys = jax.random.split(jax.random.key(0), _TRIAL_STEPS)
-            wander = jax.jit(lambda: jax.lax.scan(step, self.reset(keys[0]), keys)[1])
-            self.refuse_outside(wander())
+            seen = jax.jit(lambda: jax.lax.scan(step, self.reset(keys[0]), keys)[1])()
+            self.refuse_outside(seen)
+            if self.binary and not (isinstance(seen, jax.Array) and np.isin(seen, (0, 1)).all()):
+                raise InputError(
+                    f"{self.name} does not give one array of zeros and ones; leave env.binary out"
+                )
 
     def blank_obs(self) -> Obs:
         """Zeros with the shapes and types of an observation."""

@@ -67,6 +67,8 @@ class Settings(struct.PyTreeNode):
             if isinstance(value, Real | str) and not field.metadata.get("internal"):
                 if not tie_of(value):  # That is checked once it has a value.
                     _check(field, value)
+            elif isinstance(value, jax.core.Tracer) and _is_a_size(field):
+                raise InputError(f"{field.name} fixes a size, so it cannot be traced; loop over it")
             elif isinstance(value, list | range) and field.type in (int, float):
                 name = field.name
                 raise InputError(
@@ -160,6 +162,10 @@ class Settings(struct.PyTreeNode):
         return jax.tree.map(
             lambda leaf: leaf(step) if callable(leaf) else leaf, self.replace(**wrapped)
         )
+
+
+def _is_a_size(field: dataclasses.Field[Any]) -> bool:
+    return field.type in (int, int | None) and not field.metadata.get("pytree_node", True)
 
 
 def _times(factor: float, schedule: Callable[[jax.Array], jax.Array], step: jax.Array) -> jax.Array:

@@ -29,10 +29,12 @@ def make_problem(env: Any, max_steps: int | None = None, **parameters: Any) -> P
     environment, or a class or function that makes any of these.
 
     `max_steps` replaces the time limit. `parameters` go to what makes the environment, or else
-    to gymnax's params. `action_mask=False` ignores the environment's masks, and `sticky`
-    is the chance that a step repeats the last action.
+    to gymnax's params. `action_mask=False` ignores the environment's masks. `sticky`
+    and `binary` are those of `Problem`.
     """
-    use_masks, sticky = parameters.pop("action_mask", None), parameters.pop("sticky", None)
+    use_masks, sticky, binary = (
+        parameters.pop(name, None) for name in ("action_mask", "sticky", "binary")
+    )
     if isinstance(env, str):
         problem = _named(env, parameters)
     elif callable(env):
@@ -43,6 +45,8 @@ def make_problem(env: Any, max_steps: int | None = None, **parameters: Any) -> P
         if use_masks not in (0, 1):
             raise InputError(f"env.action_mask must be true or false, not {use_masks!r}")
         problem = dataclasses.replace(problem, use_masks=bool(use_masks))
+    if binary is not None:
+        problem = dataclasses.replace(problem, binary=bool(binary))
     if sticky is not None:  # A state then holds an action, which no observation shows.
         state_of = None if sticky else problem.state_of
         problem = dataclasses.replace(problem, sticky=sticky, state_of=state_of)

@@ -6,6 +6,7 @@ import inspect
 import json
 import math
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ import jax
 import numpy as np
 import xarray as xr
 
+from tdax.agents.network_agent import NetworkAgent
 from tdax.agents.prediction import Predictor
 from tdax.agents.registry import (
     Method,
@@ -74,6 +76,12 @@ def make_plan(
         if protocol.steps != NO_LIMIT:
             method = method.with_defaults({"schedule_steps": protocol.steps})
         bound[cell] = bind(method, problems.at(at["env"], at))
+        if isinstance(agent := bound[cell], NetworkAgent) and agent.first_update > protocol.steps:
+            warnings.warn(
+                f"{at['agent']} first learns after {agent.first_update:,} steps, so it will not in "
+                f"{protocol.steps:,}; give more steps, or a shorter warm_up or rollout",
+                stacklevel=2,
+            )
     for problem in problems:
         if not problem.built_in:
             problem.check()
