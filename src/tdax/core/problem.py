@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from numbers import Real
@@ -258,10 +259,8 @@ class Problem:
         """What `pack` kept, encoded."""
         if not self.binary:
             return self.encode_with_mask(kept)
-        like = jax.eval_shape(self.blank_obs)
-        return self.encode(
-            jnp.unpackbits(kept, count=like.size).reshape(like.shape).astype(like.dtype)
-        )
+        bits = jnp.unpackbits(kept, count=math.prod(self.obs_shape))
+        return bits.reshape(self.obs_shape).astype(float)
 
     def encode_with_mask(self, obs: Obs) -> Obs:
         """`encode`, still `Masked` if `obs` is."""
@@ -299,9 +298,10 @@ class Problem:
             keys = jax.random.split(jax.random.key(0), _TRIAL_STEPS)
             seen = jax.jit(lambda: jax.lax.scan(step, self.reset(keys[0]), keys)[1])()
             self.refuse_outside(seen)
-            if self.binary and not (isinstance(seen, jax.Array) and np.isin(seen, (0, 1)).all()):
+            plain = isinstance(seen, jax.Array) and seen.shape[1:] == self.obs_shape
+            if self.binary and not (plain and np.isin(seen, (0, 1)).all()):
                 raise InputError(
-                    f"{self.name} does not give one array of zeros and ones; leave env.binary out"
+                    f"{self.name} does not give one Box of zeros and ones; leave env.binary out"
                 )
 
     def blank_obs(self) -> Obs:
