@@ -64,7 +64,6 @@ def draw(rows, path):
         ("td+atdmc", "random-walk"): "#0072B2",
         ("sarsa+atdmc", "mountain-car-atdmc"): "#009E73",
         ("dqn", "cartpole-grl"): "#D55E00",
-        ("dqn:warm_up=0", "Breakout-MinAtar"): "#CC79A7",
     }
     figure, axes = plt.subplots(figsize=(6, 4.2), layout="constrained")
     for row in rows:

@@ -62,6 +62,7 @@ def test_a_study_counts_the_plain_rounds_step_by_step(float64, executor):
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_it_learns_a_probes_values_and_stops_at_the_episodes_asked_for():
     agent = tdax.PQN(**SMALL | {"envs": 150, "depth": 0}, gamma=0.8, learning_rate=0.05, lam=0)
     agent = agent.set(epsilon=1, schedule_steps=60_000)
