@@ -26,18 +26,7 @@ for module in (
     importlib.import_module(module)
 
 # Those in docs/benchmarks.md.
-SHOWN = (
-    "dqn",
-    "gymnasium",
-    "plain",
-    "pqn",
-    "minatar",
-    "own",
-    "mushroom",
-    "numba",
-    "breadth",
-    "accelerator",
-)
+SHOWN = "dqn", "gymnasium", "plain", "mushroom", "numba", "breadth", "accelerator"
 
 
 def rows_of(name, count, peers):
