@@ -64,6 +64,7 @@ GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         "fast-dqn-mountain-car": _TIMED,
         "fast-dqn-ten": {},
     },
+    "ablations": {"ablation-cartpole": _NETWORKS, "ablation-mountain-car": _NETWORKS},
     "minatar": {"minatar-games": {}, "minatar-sticky": {}},
     "collision": {f"collision-{name}": {} for name in ("td", "gradient", "emphatic")},
     "field": {
