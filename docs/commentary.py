@@ -17,8 +17,8 @@ Rows that start with "Tuned" or "Control" are our own questions, not the papers'
     "extensions": """
 # Results beyond the papers
 
-`make extensions` runs these studies of [the added methods](extensions.md), in under an hour of
-one core. [The replication](replication.md#tuned-boyan) sets `auto` against fully tuned learners.
+`make extensions` runs these studies of [the added methods](extensions.md). Their seconds are from one
+core of an AMD EPYC (Zen 1), with other work on the second. [The replication](replication.md#tuned-boyan) sets `auto` against fully tuned learners.
 """,
     "published": """
 # Published results, redrawn
